@@ -1,0 +1,30 @@
+// The moment at which a wait gives up, with its length for the message that says so.
+#ifndef YALI_BASE_DEADLINE_H_
+#define YALI_BASE_DEADLINE_H_
+
+#include <chrono>
+
+namespace yali {
+
+// A wait that has lasted this long logs whom it waits for.
+constexpr double kSlowWaitSeconds = 10;
+
+class Deadline {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  explicit Deadline(double seconds) : start_(Clock::now()), seconds_(seconds) {}
+
+  double seconds() const { return seconds_; }
+  double Elapsed() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+  double Remaining() const { return seconds_ - Elapsed(); }
+  bool Passed() const { return Remaining() <= 0; }
+
+ private:
+  Clock::time_point start_;
+  double seconds_;
+};
+
+}  // namespace yali
+
+#endif  // YALI_BASE_DEADLINE_H_

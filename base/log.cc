@@ -1,0 +1,56 @@
+#include "base/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/pattern_formatter.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+
+namespace yali {
+namespace {
+
+std::atomic<LogLevel> threshold{LogLevel::kWarn};
+
+// One write for a line, so that ranks which share a terminal do not tear each other's. Standard error may be a pipe
+// that nobody reads any more, and the SIGPIPE from that must not reach the program.
+void WriteWithoutSigpipe(const char* data, size_t size) {
+  sigset_t pipe_only;
+  sigset_t before;
+  sigset_t pending;
+  sigemptyset(&pipe_only);
+  sigaddset(&pipe_only, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &pipe_only, &before);
+  sigpending(&pending);
+  ssize_t written = 0;
+  do {
+    written = write(STDERR_FILENO, data, size);
+  } while (written < 0 && errno == EINTR);
+  if (written < 0 && errno == EPIPE && sigismember(&pending, SIGPIPE) == 0) {
+    const timespec now{};
+    sigtimedwait(&pipe_only, nullptr, &now);
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+spdlog::level::level_enum ToSpdlog(LogLevel level) {
+  return static_cast<spdlog::level::level_enum>(spdlog::level::debug + static_cast<int>(level));
+}
+
+}  // namespace
+
+void SetLogLevel(LogLevel level) { threshold.store(level, std::memory_order_relaxed); }
+
+bool LogEnabled(LogLevel level) { return level >= threshold.load(std::memory_order_relaxed); }
+
+// A formatter for each line and no shared logger: there is no lock for a fork to inherit, and nothing that exit()
+// destroys under the service thread.
+void LogLine(LogLevel level, std::string_view line) {
+  spdlog::pattern_formatter formatter("[yali %H:%M:%S.%e pid %P] %l: %v");
+  spdlog::memory_buf_t text;
+  formatter.format(spdlog::details::log_msg("yali", ToSpdlog(level), {line.data(), line.size()}), text);
+  WriteWithoutSigpipe(text.data(), text.size());
+}
+
+}  // namespace yali

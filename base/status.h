@@ -1,0 +1,102 @@
+// Errors as values: a code, a message for people, and the ranks that are to blame.
+#ifndef YALI_BASE_STATUS_H_
+#define YALI_BASE_STATUS_H_
+
+#include <fmt/core.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace yali {
+
+// Numbered as yaliResult_t is.
+enum class Code : int {
+  kOk = 0,
+  kInvalidArgument = 1,
+  kInvalidUsage = 2,
+  kTimeout = 3,
+  kPeerFailed = 4,
+  kMismatch = 5,
+  kAborted = 6,
+  kUnsupported = 7,
+  kOutOfMemory = 8,
+  kCudaError = 9,
+  kSystemError = 10,
+};
+
+class [[nodiscard]] Status {
+ public:
+  Status() = default;
+  Status(Code code, std::string message, std::vector<int> ranks = {})
+      : code_(code), message_(std::move(message)), ranks_(std::move(ranks)) {}
+
+  bool ok() const { return code_ == Code::kOk; }
+  Code code() const { return code_; }
+  const std::string& message() const { return message_; }
+  const std::vector<int>& ranks() const { return ranks_; }
+
+  Status Blaming(std::vector<int> ranks) const { return {code_, message_, std::move(ranks)}; }
+  // Puts "context: " before the message of a failure.
+  Status Within(std::string_view context) const;
+
+ private:
+  Code code_ = Code::kOk;
+  std::string message_;
+  std::vector<int> ranks_;
+};
+
+// A value, or the reason why there is none.
+template <typename T>
+class [[nodiscard]] Result {
+ public:
+  Result(T value) : value_(std::move(value)) {}          // NOLINT(google-explicit-constructor)
+  Result(Status status) : status_(std::move(status)) {}  // NOLINT(google-explicit-constructor)
+
+  bool ok() const { return value_.has_value(); }
+  const Status& status() const { return status_; }
+  T& operator*() { return *value_; }
+  const T& operator*() const { return *value_; }
+  T* operator->() { return &*value_; }
+  const T* operator->() const { return &*value_; }
+
+ private:
+  Status status_;
+  std::optional<T> value_;
+};
+
+template <typename... Args>
+Status Error(Code code, fmt::format_string<Args...> format, Args&&... args) {
+  return {code, fmt::format(format, std::forward<Args>(args)...)};
+}
+
+// "what: the text of `error`", with a hint where a limit of the process is the likely cause.
+Status SystemError(std::string_view what, int error);
+
+// "rank 3" or "ranks 1, 3". A long list is cut short and ends in "and 12 more".
+std::string NameRanks(const std::vector<int>& ranks);
+
+}  // namespace yali
+
+// Returns the status of `expression` from the enclosing function if it is a failure.
+#define YALI_TRY(expression)                                          \
+  do {                                                                \
+    if (::yali::Status yali_tried = (expression); !yali_tried.ok()) { \
+      return yali_tried;                                              \
+    }                                                                 \
+  } while (false)
+
+#define YALI_JOIN_TOKENS(a, b) a##b
+#define YALI_JOIN(a, b) YALI_JOIN_TOKENS(a, b)
+
+// Assigns the value of a Result to `target`, which may be a declaration, or returns its status.
+#define YALI_ASSIGN(target, expression)                  \
+  auto YALI_JOIN(yali_result_, __LINE__) = (expression); \
+  if (!YALI_JOIN(yali_result_, __LINE__).ok()) {         \
+    return YALI_JOIN(yali_result_, __LINE__).status();   \
+  }                                                      \
+  target = std::move(*YALI_JOIN(yali_result_, __LINE__))  // NOLINT(bugprone-macro-parentheses)
+
+#endif  // YALI_BASE_STATUS_H_

@@ -1,0 +1,48 @@
+// The connections that a communicator's ranks keep for its lifetime, whichever backend they met through.
+#ifndef YALI_BOOTSTRAP_LINKS_H_
+#define YALI_BOOTSTRAP_LINKS_H_
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "base/fd.h"
+#include "bootstrap/bootstrap.h"
+
+namespace yali {
+
+// Destroying it says goodbye, and never waits for a peer.
+class Links : public Bootstrap {
+ public:
+  // These run on the service thread and must not block. They may call Fail.
+  struct Observer {
+    // A rank has gone, with a goodbye or without. That alone fails only the exchanges which it had not joined.
+    std::function<void(int rank, bool goodbye)> on_gone;
+    // Another rank called Fail with this status. At most once.
+    std::function<void(int rank, const Status& status)> on_failure;
+    // Every `tick_seconds`, if set.
+    std::function<void()> on_tick;
+    double tick_seconds = 0;
+  };
+
+  // Uses `first` on the calling thread, and not after it returns.
+  static Result<std::unique_ptr<Links>> Open(Bootstrap& first, const Deadline& deadline);
+
+  // Replaces the observer, and tells it what has already happened. Once it returns, the old one is not running.
+  virtual void Observe(Observer observer) = 0;
+
+  // From any thread; never blocks. The present exchange and all later ones end with `status` as it is, on every rank.
+  // Only the first failure counts. Ranks that go are still reported afterwards.
+  virtual void Fail(const Status& status) = 0;
+
+  // Whether descriptors can pass between all ranks. Every rank gets the same answer.
+  virtual bool OneHost() const = 0;
+
+  // Both need OneHost(), and leave `fd` open. A rank gets a copy of its own descriptor too.
+  virtual Result<Fd> BroadcastDescriptor(const Exchange& exchange, int root, int fd) = 0;
+  virtual Result<std::vector<Fd>> AllGatherDescriptors(const Exchange& exchange, int fd) = 0;
+};
+
+}  // namespace yali
+
+#endif  // YALI_BOOTSTRAP_LINKS_H_
