@@ -1,0 +1,5 @@
+workspace(name = "yali")
+
+load("//tools/build:repositories.bzl", "yali_repositories")
+
+yali_repositories()

@@ -1,0 +1,159 @@
+"""The macros that Yali's BUILD files use."""
+
+load("@yali_cuda//:found.bzl", "CUDA_ROOT")
+load("@yali_mpich//:found.bzl", _MPICH_FOUND = "FOUND")
+load("@yali_openmpi//:found.bzl", _OPENMPI_FOUND = "FOUND")
+load(":cuda.bzl", "cuda_objects")
+load(":flags.bzl", "if_flag")
+load(":link.bzl", "symlink", "whole_archives")
+
+def if_cuda(value, otherwise = []):
+    return if_flag("cuda", value, otherwise) if CUDA_ROOT else otherwise
+
+def if_openmpi(value, otherwise = []):
+    return value if _OPENMPI_FOUND else otherwise
+
+def if_mpich(value, otherwise = []):
+    return value if _MPICH_FOUND else otherwise
+
+_INCOMPATIBLE = [Label("@platforms//:incompatible")]
+
+# For target_compatible_with: a host-only build skips the target, and whatever depends on it.
+CUDA_ONLY = if_cuda([], otherwise = _INCOMPATIBLE)
+
+# A fused multiply-add would make a reduction's bits depend on the processor.
+_COPTS = ["-ffp-contract=off", "-Wall", "-Wextra"] + if_flag("werror", ["-Werror"])
+_DEFINES = if_cuda(["YALI_WITH_CUDA=1"], otherwise = ["YALI_WITH_CUDA=0"])
+
+def _dep(name):
+    return Label("//tools/build/deps:" + name)
+
+def _with_flags(rule, copts = [], local_defines = [], **kwargs):
+    rule(copts = _COPTS + copts, local_defines = _DEFINES + local_defines, **kwargs)
+
+def yali_library(name, linkstatic = True, **kwargs):
+    _with_flags(native.cc_library, name = name, linkstatic = linkstatic, **kwargs)
+
+def yali_binary(name, **kwargs):
+    _with_flags(native.cc_binary, name = name, **kwargs)
+
+def yali_test(name, gpu = False, deps = [], tags = [], target_compatible_with = [], **kwargs):
+    """A GoogleTest program. It gets GoogleTest's main() unless it has its own.
+
+    Args:
+      name: as for cc_test.
+      gpu: whether it has cases for a GPU, so that tools/gpu-tests bundles it.
+      deps: as for cc_test.
+      tags: as for cc_test. "no-sanitizer" skips the test under --config=asan and --config=tsan.
+      target_compatible_with: as for cc_test.
+      **kwargs: passed to cc_test.
+    """
+    if "no-sanitizer" in tags:
+        target_compatible_with = target_compatible_with + if_flag("sanitizer", _INCOMPATIBLE)
+    _with_flags(
+        native.cc_test,
+        name = name,
+        deps = deps + [_dep("gtest_main")],
+        tags = tags + (["gpu"] if gpu else []),
+        target_compatible_with = target_compatible_with,
+        **kwargs
+    )
+
+def yali_fuzzer(name, linkopts = [], tags = [], **kwargs):
+    """A libFuzzer program, for `tools/bazel run --config=fuzz`. Wildcards do not build it."""
+    yali_binary(
+        name = name,
+        linkopts = linkopts + if_flag("fuzz", ["-fsanitize=fuzzer"]),
+        tags = tags + ["manual"],
+        testonly = kwargs.pop("testonly", True),
+        **kwargs
+    )
+
+def cuda_library(name, srcs, hdrs = [], deps = [], copts = [], defines = [], local_defines = [], **kwargs):
+    """A cc_library whose sources are .cu files and their private headers. `copts` are nvcc's."""
+    deps = deps + [name + "_cudart"]
+    compatible = CUDA_ONLY + kwargs.pop("target_compatible_with", [])
+
+    # Under a name of its own, so that a caller may list cudart too.
+    native.cc_library(name = name + "_cudart", hdrs = hdrs, deps = [_dep("cudart")], visibility = ["//visibility:private"])
+    cuda_objects(
+        name = name + "_objects",
+        srcs = srcs,
+        deps = deps,
+        copts = if_flag("werror", ["-Werror=all-warnings"]) + copts,
+        host_copts = _COPTS,
+        defines = _DEFINES + defines + local_defines,
+        tags = kwargs.get("tags"),
+        target_compatible_with = compatible,
+        testonly = kwargs.get("testonly"),
+        visibility = ["//visibility:private"],
+    )
+    native.cc_library(
+        name = name,
+        srcs = [name + "_objects"],
+        hdrs = hdrs,
+        defines = defines,
+        deps = deps,
+        linkstatic = True,
+        target_compatible_with = compatible,
+        **kwargs
+    )
+
+def proto_library_cc(name, src, **kwargs):
+    """The C++ classes of one .proto file, on the lite runtime."""
+    stem = src.removesuffix(".proto")
+    protoc = Label("@yali_protoc//:protoc")
+    native.genrule(
+        name = name + "_generated",
+        srcs = [src],
+        outs = [stem + ".pb.cc", stem + ".pb.h"],
+        cmd = "$(execpath %s) --proto_path=. --cpp_out=lite:$(BINDIR) $<" % protoc,
+        tools = [protoc],
+    )
+    native.cc_library(
+        name = name,
+        srcs = [stem + ".pb.cc"],
+        hdrs = [stem + ".pb.h"],
+        copts = ["-w"],
+        deps = [_dep("protobuf")],
+        linkstatic = True,
+        **kwargs
+    )
+
+def yali_shared_library(name, core, headers, version_script, data = [], visibility = ["//visibility:public"]):
+    """Links libNAME.so.0 and libNAME.so, and makes NAME the library that programs depend on.
+
+    Args:
+      name: the library's name, without "lib".
+      core: the code. It and all that it depends on are linked in, and hidden.
+      headers: the public headers.
+      version_script: lists the symbols to export.
+      data: files that programs find in their runfiles.
+      visibility: of all three targets.
+    """
+    soname = "lib%s.so.0" % name
+    whole_archives(name = name + "_whole", library = core, visibility = ["//visibility:private"])
+    native.cc_binary(
+        name = soname,
+        additional_linker_inputs = [version_script],
+        linkopts = [
+            "-Wl,-soname," + soname,
+            "-Wl,--version-script=$(location %s)" % version_script,
+            "-Wl,-z,defs",
+            # The library's threads and fork handlers may outlive a dlclose().
+            "-Wl,-z,nodelete",
+        ],
+        linkshared = True,
+        deps = [name + "_whole"],
+        visibility = visibility,
+    )
+    symlink(name = "lib%s.so" % name, target = soname, visibility = visibility)
+    native.cc_library(
+        name = name,
+        srcs = [soname],
+        data = [soname] + data,
+        # Bazel adds the search paths for runfiles. This one is for an install.
+        linkopts = ["-Wl,-rpath,$$ORIGIN/../lib"],
+        deps = [headers],
+        visibility = visibility,
+    )

@@ -1,0 +1,67 @@
+# Every third-party library, under the one label that the rest of the tree uses.
+load("@yali_openmpi//:found.bzl", OPENMPI_FOUND = "FOUND")
+load("//tools/build:defs.bzl", "CUDA_ONLY")
+
+package(default_visibility = ["//:__subpackages__"])
+
+[
+    alias(
+        name = library,
+        actual = "@yali_%s//:%s" % (library, library),
+    )
+    for library in [
+        "fmt",
+        "libuv",
+        "protobuf",
+        "spdlog",
+    ]
+]
+
+# <cuda_runtime.h>, <cuda.h> and the static runtime. The driver is never linked.
+cc_library(
+    name = "cudart",
+    target_compatible_with = CUDA_ONLY,
+    deps = ["@yali_cuda//:cudart"],
+)
+
+alias(
+    name = "openmpi",
+    actual = "@yali_openmpi//:mpi",
+)
+
+alias(
+    name = "mpich",
+    actual = "@yali_mpich//:mpi",
+)
+
+# Either flavour, for a program that does not mind which.
+alias(
+    name = "mpi",
+    actual = ":openmpi" if OPENMPI_FOUND else ":mpich",
+)
+
+# The rest are used as the system installed them.
+cc_library(
+    name = "sodium",
+    linkopts = ["-l:libsodium.a"],
+)
+
+cc_library(
+    name = "gtest",
+    testonly = True,
+    linkopts = [
+        "-lgtest",
+        "-pthread",
+    ],
+)
+
+cc_library(
+    name = "gtest_main",
+    testonly = True,
+    linkopts = ["-lgtest_main"],
+    deps = [":gtest"],
+)
+
+cc_library(name = "cli11")
+
+cc_library(name = "json")

@@ -1,0 +1,132 @@
+"""Finds what the build needs on this machine: library sources, programs, the CUDA Toolkit and MPI."""
+
+_CACHE_VARIABLES = ["HOME", "XDG_CACHE_HOME", "YALI_CACHE"]
+
+_ABSENT = """
+cc_library(
+    name = "%s",
+    target_compatible_with = ["@platforms//:incompatible"],
+    visibility = ["//visibility:public"],
+)
+"""
+
+def _source_impl(ctx):
+    ctx.report_progress("Getting the source package " + ctx.attr.package)
+    result = ctx.execute([ctx.path(ctx.attr._fetch), ctx.attr.library, ctx.attr.package])
+    if result.return_code != 0:
+        fail(result.stderr)
+    root = ctx.path(result.stdout.strip())
+    for folder in ["src", "include"]:
+        if root.get_child(folder).exists:
+            ctx.symlink(root.get_child(folder), folder)
+    ctx.symlink(ctx.attr.build_file, "BUILD")
+
+# Distributions build their static archives without -fPIC, or not at all, so libyali.so needs the sources.
+_source = repository_rule(
+    _source_impl,
+    attrs = {
+        "build_file": attr.label(),
+        "library": attr.string(),
+        "package": attr.string(),
+        "_fetch": attr.label(default = Label(":fetch-source")),
+    },
+    environ = _CACHE_VARIABLES + ["YALI_SOURCES"],
+    local = True,
+)
+
+def _protoc_impl(ctx):
+    # The distribution's comes first: it matches the source package, and one from conda or pip would not.
+    for protoc in [ctx.os.environ.get("PROTOC"), "/usr/bin/protoc", ctx.which("protoc")]:
+        if protoc and ctx.path(protoc).exists:
+            ctx.symlink(protoc, "protoc")
+            ctx.file("BUILD", 'exports_files(["protoc"])\n')
+            return
+    fail("protoc is missing. Install protobuf-compiler, or name it in PROTOC.")
+
+_protoc = repository_rule(_protoc_impl, environ = ["PATH", "PROTOC"], local = True)
+
+def _first_existing(ctx, paths):
+    found = [path for path in paths if ctx.path(path).exists]
+    if not found:
+        fail("The CUDA Toolkit is incomplete: it has none of " + ", ".join(paths))
+    return ctx.path(found[0])
+
+def _cuda_impl(ctx):
+    root = ctx.execute([ctx.path(ctx.attr._find)]).stdout.strip()
+    version = ""
+    if root:
+        target = "%s/targets/%s-linux" % (root, ctx.execute(["uname", "-m"]).stdout.strip())
+        ctx.symlink(_first_existing(ctx, [at + "/include/cuda.h" for at in [root, target]]).dirname, "include")
+        folders = [root + "/lib64", root + "/lib", target + "/lib"]
+        ctx.symlink(_first_existing(ctx, [at + "/libcudart_static.a" for at in folders]), "libcudart_static.a")
+        ctx.symlink(ctx.attr._build_file, "BUILD")
+        version = ctx.execute([root + "/bin/nvcc", "--version"]).stdout.strip().split("\n")[-1]
+    else:
+        ctx.file("BUILD", _ABSENT % "cudart")
+    ctx.file("found.bzl", "CUDA_ROOT = %r\nCUDA_VERSION = %r\n" % (root, version))
+
+_cuda = repository_rule(
+    _cuda_impl,
+    attrs = {
+        "_build_file": attr.label(default = Label("//tools/build/deps:cuda.BUILD")),
+        "_find": attr.label(default = Label(":find-cuda")),
+    },
+    environ = _CACHE_VARIABLES + ["CUDA_HOME", "PATH", "YALI_FOUND"],
+    local = True,
+)
+
+_MPI = """
+cc_library(
+    name = "mpi",
+    hdrs = {headers},
+    defines = ["MPICH_SKIP_MPICXX", "OMPI_SKIP_MPICXX"],
+    includes = ["include"],
+    linkopts = {linkopts},
+    visibility = ["//visibility:public"],
+)
+"""
+
+def _probe_mpi(ctx, mpicc):
+    """Returns the headers and link flags of the MPI behind a compiler wrapper, or None if it is another flavour."""
+    ctx.file("probe.c", "#include <mpi.h>\n#ifndef %s\n#error\n#endif\n" % ctx.attr.macro)
+    included = ctx.execute([mpicc, "-M", "probe.c"])
+    shown = ctx.execute([mpicc, "-show"])
+    if included.return_code != 0 or shown.return_code != 0:
+        return None
+    files = included.stdout.replace("\n", " ").split(" ")
+    folder = [file for file in files if file.endswith("/mpi.h")][0].removesuffix("mpi.h")
+    return struct(
+        folder = folder,
+        headers = depset([file[len(folder):] for file in files if file.startswith(folder + "mpi")]).to_list(),
+        linkopts = [word for word in shown.stdout.strip().split(" ") if word.startswith(("-L", "-l", "-Wl,"))],
+    )
+
+def _mpi_impl(ctx):
+    mpi = None
+    for name in ["mpicc." + ctx.attr.flavour, "mpicc"]:
+        if not mpi and ctx.which(name):
+            mpi = _probe_mpi(ctx, ctx.which(name))
+    if mpi:
+        for header in mpi.headers:
+            ctx.symlink(mpi.folder + header, "include/" + header)
+        ctx.file("BUILD", _MPI.format(headers = ["include/" + each for each in mpi.headers], linkopts = mpi.linkopts))
+    else:
+        ctx.file("BUILD", _ABSENT % "mpi")
+    ctx.file("found.bzl", "FOUND = %r\n" % bool(mpi))
+
+_mpi = repository_rule(
+    _mpi_impl,
+    attrs = {"flavour": attr.string(), "macro": attr.string(doc = "Defined by this flavour's mpi.h alone.")},
+    environ = ["PATH", "YALI_FOUND"],
+    local = True,
+)
+
+def yali_repositories():
+    """Declares the repositories behind //tools/build/deps."""
+    for library, package in {"fmt": "fmtlib", "libuv": "libuv1", "protobuf": "protobuf", "spdlog": "spdlog"}.items():
+        build_file = Label("//tools/build/deps:%s.BUILD" % library)
+        _source(name = "yali_" + library, library = library, package = package, build_file = build_file)
+    _protoc(name = "yali_protoc")
+    _cuda(name = "yali_cuda")
+    _mpi(name = "yali_openmpi", flavour = "openmpi", macro = "OPEN_MPI")
+    _mpi(name = "yali_mpich", flavour = "mpich", macro = "MPICH_VERSION")

@@ -1,0 +1,4 @@
+"""Called by the BUILD file of @platforms."""
+
+def license(name, **_kwargs):
+    native.filegroup(name = name)

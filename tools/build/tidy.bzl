@@ -1,0 +1,56 @@
+"""Runs clang-tidy on each C, C++ and CUDA source of a target, with the flags that compile it."""
+
+load("@yali_cuda//:found.bzl", "CUDA_ROOT")
+
+# Older releases cannot parse CUDA 13, and spend most of their time in system headers.
+_CLANG_TIDY = "clang-tidy-22"
+
+def _language_flags(ctx, source):
+    if source.extension == "cu":
+        # Clang's host pass parses kernels too, but not what stands under `#ifdef __CUDA_ARCH__`; the device pass
+        # parses host code too, but not the `#else`. Most such branches are the device's.
+        return ["-xcuda", "--cuda-device-only", "--cuda-gpu-arch=sm_90", "--cuda-path=" + CUDA_ROOT, "-nocudalib", "-std=c++20"]
+    return ctx.rule.attr.copts + (ctx.fragments.cpp.conlyopts if source.extension == "c" else ctx.fragments.cpp.cxxopts)
+
+def _tidy_impl(target, ctx):
+    files = getattr(ctx.rule.files, "srcs", [])
+    sources = [file for file in files if file.is_source and file.extension in ["c", "cc", "cu"]]
+    if not sources or not hasattr(ctx.rule.attr, "copts"):
+        return []
+    deps = [target] + ctx.rule.attr.deps + getattr(ctx.rule.attr, "implementation_deps", [])
+    context = cc_common.merge_compilation_contexts(
+        compilation_contexts = [dep[CcInfo].compilation_context for dep in deps if CcInfo in dep],
+    )
+    defines = ctx.rule.attr.defines + getattr(ctx.rule.attr, "local_defines", [])
+    headers = [file for file in files if file not in sources]
+
+    stamps = []
+    for source in sources:
+        stamp = ctx.actions.declare_file("_tidy/%s/%s.clean" % (target.label.name, source.short_path))
+        args = ctx.actions.args()
+        args.add_all([stamp, "--quiet", "--config-file=" + ctx.file._config.path, source, "--"])
+        args.add_all(_language_flags(ctx, source))
+
+        # Warnings are the compiler's business.
+        args.add("-w")
+        args.add_all(depset(defines, transitive = [context.defines]), format_each = "-D%s")
+        args.add_all(depset(["."], transitive = [context.quote_includes]), before_each = "-iquote")
+        args.add_all(context.includes, before_each = "-I")
+        args.add_all(context.system_includes, before_each = "-isystem")
+        ctx.actions.run_shell(
+            command = 'stamp=$1; shift; %s "$@" && touch "$stamp"' % _CLANG_TIDY,
+            arguments = [args],
+            inputs = depset([source, ctx.file._config] + headers, transitive = [context.headers]),
+            outputs = [stamp],
+            use_default_shell_env = True,
+            mnemonic = "ClangTidy",
+            progress_message = "Checking " + source.short_path,
+        )
+        stamps.append(stamp)
+    return [OutputGroupInfo(tidy = stamps)]
+
+tidy = aspect(
+    _tidy_impl,
+    attrs = {"_config": attr.label(default = Label("//:.clang-tidy"), allow_single_file = True)},
+    fragments = ["cpp"],
+)
