@@ -53,17 +53,19 @@ def _first_existing(ctx, paths):
 
 def _cuda_impl(ctx):
     root = ctx.execute([ctx.path(ctx.attr._find)]).stdout.strip()
+    include = ""
     version = ""
     if root:
         target = "%s/targets/%s-linux" % (root, ctx.execute(["uname", "-m"]).stdout.strip())
-        ctx.symlink(_first_existing(ctx, [at + "/include/cuda.h" for at in [root, target]]).dirname, "include")
+        include = str(_first_existing(ctx, [at + "/include/cuda.h" for at in [root, target]]).dirname)
+        ctx.symlink(include, "include")
         folders = [root + "/lib64", root + "/lib", target + "/lib"]
         ctx.symlink(_first_existing(ctx, [at + "/libcudart_static.a" for at in folders]), "libcudart_static.a")
         ctx.symlink(ctx.attr._build_file, "BUILD")
         version = ctx.execute([root + "/bin/nvcc", "--version"]).stdout.strip().split("\n")[-1]
     else:
         ctx.file("BUILD", _ABSENT % "cudart")
-    ctx.file("found.bzl", "CUDA_ROOT = %r\nCUDA_VERSION = %r\n" % (root, version))
+    ctx.file("found.bzl", "CUDA_ROOT = %r\nCUDA_INCLUDE = %r\nCUDA_VERSION = %r\n" % (root, include, version))
 
 _cuda = repository_rule(
     _cuda_impl,

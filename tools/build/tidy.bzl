@@ -1,15 +1,26 @@
 """Runs clang-tidy on each C, C++ and CUDA source of a target, with the flags that compile it."""
 
-load("@yali_cuda//:found.bzl", "CUDA_ROOT")
+load("@yali_cuda//:found.bzl", "CUDA_INCLUDE", "CUDA_ROOT")
 
 # Older releases cannot parse CUDA 13, and spend most of their time in system headers.
 _CLANG_TIDY = "clang-tidy-22"
 
+# Clang's device pass parses host code too, so it misses only the `#else` of an `#ifdef __CUDA_ARCH__`.
+_CUDA_FLAGS = [
+    "-xcuda",
+    "-std=c++20",
+    "--cuda-device-only",
+    "--cuda-gpu-arch=sm_90",
+    "--cuda-path=" + CUDA_ROOT,
+    "-nocudalib",
+    # Without a version that it knows, Clang lowers <<<>>> to a call that CUDA no longer has.
+    "-Xclang=-target-sdk-version=12.5",
+    "-isystem%s/cccl" % CUDA_INCLUDE,
+]
+
 def _language_flags(ctx, source):
     if source.extension == "cu":
-        # Clang's host pass parses kernels too, but not what stands under `#ifdef __CUDA_ARCH__`; the device pass
-        # parses host code too, but not the `#else`. Most such branches are the device's.
-        return ["-xcuda", "--cuda-device-only", "--cuda-gpu-arch=sm_90", "--cuda-path=" + CUDA_ROOT, "-nocudalib", "-std=c++20"]
+        return _CUDA_FLAGS + [flag for flag in ctx.rule.attr.copts if flag.startswith("-D")]
     return ctx.rule.attr.copts + (ctx.fragments.cpp.conlyopts if source.extension == "c" else ctx.fragments.cpp.cxxopts)
 
 def _tidy_impl(target, ctx):

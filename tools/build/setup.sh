@@ -1,0 +1,84 @@
+# shellcheck shell=bash
+# Functions that install what the build lacks, for tools/bazel and .ci/run. Each says so before it installs.
+
+export YALI_CACHE=${YALI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/yali}
+
+say() { echo "yali: $*" >&2; }
+
+has_program() { command -v "$1" >/dev/null; }
+
+# Whether a program, a <header> or an absolute path (which may be a pattern) is on this machine.
+has() {
+  if [[ $1 == \<*\> ]]; then
+    [[ -r /usr/include/${1:1:-1} || -r /usr/local/include/${1:1:-1} ]]
+  elif [[ $1 == /* ]]; then
+    compgen -G "$1" >/dev/null
+  else
+    has_program "$1"
+  fi
+}
+
+apt_install() {
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  has_program apt-get || return 1
+  if ((EUID == 0)); then
+    say "installing with apt-get: $*"
+  else
+    has_program sudo || return 1
+    say "installing with sudo apt-get: $*"
+    sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; } || return 1
+    apt=(sudo "${apt[@]}")
+  fi
+  # One unreachable repository fails the update, though the packages may come from another.
+  "${apt[@]}" update >&2 || true
+  "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null
+}
+
+# Usage: need PACKAGE=EVIDENCE...
+# Installs each Debian package whose evidence (a program, a <header> or an absolute path) is missing, or lists them.
+need() {
+  local each missing=()
+  for each in "$@"; do has "${each#*=}" || missing+=("$each"); done
+  ((${#missing[@]} == 0)) && return
+  apt_install "${missing[@]%%=*}" && return
+  say "these are missing, and could not be installed:"
+  for each in "${missing[@]}"; do printf '  %-24s (Debian package %s)\n' "${each#*=}" "${each%%=*}" >&2; done
+  if has_program apt-get; then say "as root, run: apt-get install ${missing[*]%%=*}"; fi
+  return 1
+}
+
+# With no conda client, the conda project's own installer library does the same job.
+rattler_create() {
+  local library=$YALI_CACHE/rattler
+  if [[ ! -d $library/rattler ]]; then
+    python3 -m pip --version >/dev/null 2>&1 || apt_install python3-pip ca-certificates || return 1
+    say "there is no conda client, so installing py-rattler with pip into $library"
+    python3 -m pip install --quiet --only-binary=:all: --target "$library" 'py-rattler>=0.20,<0.29' || return 1
+  fi
+  PYTHONPATH=$library python3 - "$@" <<'PYTHON'
+import asyncio, os, sys, rattler
+
+async def create(prefix, *specs):
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, show_progress=False)
+
+asyncio.run(create(*sys.argv[1:]))
+os._exit(0)  # The library's worker threads can crash the interpreter's shutdown.
+PYTHON
+}
+
+# Usage: conda_create PREFIX SPEC...
+# PREFIX/.complete marks success, so an interrupted install is begun again. Safe to run twice at once.
+conda_create() (
+  prefix=$1
+  mkdir -p "$YALI_CACHE" && exec 9>"$prefix.lock" && flock 9 || exit
+  [[ -e $prefix/.complete ]] && exit
+  say "installing from conda-forge into $prefix: ${*:2}"
+  rm -rf "$prefix"
+  client=$(type -P micromamba mamba conda | head -n 1)
+  if [[ -n $client ]]; then
+    "$client" create --yes --quiet --override-channels --channel conda-forge --prefix "$@"
+  else
+    rattler_create "$@"
+  fi >&2 && touch "$prefix/.complete"
+)
