@@ -1,0 +1,18 @@
+// yali-bench: times a collective over a range of sizes, and checks its results.
+#include <exception>
+
+#include "tools/bench/bench.h"
+#include "tools/common/failure.h"
+#include "tools/common/output.h"
+
+int main(int argc, char** argv) {
+  namespace tools = yali::tools;
+  try {
+    tools::BenchOptions options;
+    if (const std::optional<int> exit_code = tools::ParseBenchOptions(argc, argv, options)) return *exit_code;
+    return tools::RunBench(options);
+  } catch (const std::exception& error) {
+    tools::PrintError(tools::kBenchName, error.what());
+    return tools::kExitFailure;
+  }
+}

@@ -1,0 +1,164 @@
+// Reads and checks yali-bench's flags.
+#include "tools/bench/options.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+
+#include "tools/common/failure.h"
+#include "tools/common/flags.h"
+#include "tools/common/output.h"
+
+namespace yali::tools {
+namespace {
+
+constexpr size_t kMaxBytes = size_t{1} << 40;
+constexpr size_t kMaxSizes = 10'000;
+constexpr int kMaxCalls = 100'000'000;
+constexpr int kMaxCallsPerGraph = 10'000;
+constexpr int kMaxRepeats = 10'000;
+constexpr int kMaxFactor = 1 << 20;
+
+// The sizes, as the flags give them.
+struct Sweep {
+  std::optional<size_t> first;
+  std::optional<size_t> last;
+  std::optional<size_t> step;
+  std::optional<int> factor;
+};
+
+std::string Lower(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text;
+}
+
+int ParseInteger(const std::string& text, int least, int most) {
+  int value = 0;
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || stop != end || value < least || value > most) {
+    Fail("'{}' is not a whole number from {} to {}", text, least, most);
+  }
+  return value;
+}
+
+bool IsCalled(const ElementType& type, const std::string& name) {
+  return name == type.name || name == type.nccl_tests_name;
+}
+bool IsCalled(const Op& op, const std::string& name) { return name == op.name; }
+
+template <typename Table>
+std::string Choices(const Table& table) {
+  std::string names;
+  for (const auto& row : table) names += fmt::format("{}, ", row.name);
+  return names + "all";
+}
+
+template <typename Row, size_t kRows>
+std::vector<Row> Choose(const std::array<Row, kRows>& table, const std::string& text) {
+  const std::string name = Lower(text);
+  if (name == "all") return {table.begin(), table.end()};
+  for (const Row& row : table) {
+    if (IsCalled(row, name)) return {row};
+  }
+  Fail("'{}' is not one of {}", text, Choices(table));
+}
+
+BufferKind ParseBufferKind(const std::string& text) {
+  for (const BufferKind kind : {BufferKind::kOrdinary, BufferKind::kShared}) {
+    if (Lower(text) == Name(kind)) return kind;
+  }
+  Fail("'{}' is not one of ordinary, shared", text);
+}
+
+std::vector<size_t> ListSizes(const Sweep& sweep) {
+  // A default gives way to the other end's flag.
+  const size_t first = sweep.first.value_or(std::min<size_t>(8, sweep.last.value_or(kMaxBytes)));
+  const size_t last = sweep.last.value_or(std::max(first, size_t{32} << 20));
+  const auto factor = static_cast<size_t>(sweep.factor.value_or(sweep.step ? 1 : 2));
+  const size_t step = sweep.step.value_or(size_t{1} << 20);
+  if (first > last) Fail("-b ({}) is larger than -e ({})", FormatBytes(first), FormatBytes(last));
+  if (factor == 1 && step == 0) Fail("-i must be at least 1");
+
+  std::vector<size_t> sizes;
+  for (size_t size = first; size <= last; size = factor > 1 ? std::max<size_t>(size * factor, 1) : size + step) {
+    if (sizes.size() == kMaxSizes) Fail("that is more than {} sizes: raise -i, or use -f", kMaxSizes);
+    sizes.push_back(size);
+  }
+  return sizes;
+}
+
+std::vector<Flag> Flags(Sweep& sweep, BenchOptions& options) {
+  using Text = const std::string&;
+  const auto size = [](std::optional<size_t>& target) { return [&target](Text text) { target = ParseSize(text); }; };
+  const auto integer = [](auto& target, int least, int most) {
+    return [&target, least, most](Text text) { target = ParseInteger(text, least, most); };
+  };
+  return {
+      {"-b,--minbytes", "SIZE", "The first size, in bytes or with K, M or G (default 8)", size(sweep.first)},
+      {"-e,--maxbytes", "SIZE", "No size is larger than this (default 32M)", size(sweep.last)},
+      {"-f,--stepfactor", "N", "Multiply each size by N for the next (default 2)",
+       integer(sweep.factor, 1, kMaxFactor)},
+      {"-i,--stepbytes", "SIZE", "Add this instead, unless -f is over 1", size(sweep.step)},
+      {"-d,--datatype", "TYPE", Choices(kElementTypes) + " (default float32)",
+       [&](Text text) { options.types = Choose(kElementTypes, text); }},
+      {"-o,--op", "OP", Choices(kOps) + " (default sum)", [&](Text text) { options.ops = Choose(kOps, text); }},
+      {"-n,--iters", "N", "Calls in one timing (default 20)", integer(options.calls, 1, kMaxCalls)},
+      {"-w,--warmup_iters", "N", "Calls before the timings (default 5)", integer(options.warmup_calls, 0, kMaxCalls)},
+      {"--repeats", "N", "Timings, of which the median is shown (default 5)", integer(options.repeats, 1, kMaxRepeats)},
+      {"-c,--check", "N", "Checked calls for each size; 0 checks nothing (default 1)",
+       integer(options.checks, 0, kMaxCalls)},
+      {"--buffers", "KIND", "ordinary (malloc or cudaMalloc; the default) or shared (yaliMemAlloc)",
+       [&](Text text) { options.buffers = ParseBufferKind(text); }},
+      {"-G,--graph", "N", "Replay CUDA graphs of N calls each (default 0: no graph)",
+       integer(options.calls_per_graph, 0, kMaxCallsPerGraph)},
+      {"-g,--ngpus", "1", "Accepted for the sake of nccl-tests' command lines",
+       [](Text text) {
+         if (text != "1") Fail("each process is one rank: start more with yali-launch -n");
+       }},
+      {"--json", "", "Print one JSON object instead of the table", [&](Text /*text*/) { options.json = true; }},
+  };
+}
+
+}  // namespace
+
+size_t ParseSize(const std::string& text) {
+  double number = 0;
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number, std::chars_format::fixed);
+  const std::string suffix = Lower({stop, end});
+  double scale = suffix.empty() || suffix == "b" ? 1 : 0;
+  double power = 1;
+  for (const std::string prefix : {"k", "m", "g", "t"}) {
+    power *= 1024;
+    if (suffix == prefix || suffix == prefix + "b" || suffix == prefix + "ib") scale = power;
+  }
+  if (error != std::errc() || scale == 0 || !std::isfinite(number) || std::signbit(number)) {
+    Fail("'{}' is not a size such as 4096, 64K, 16M or 1G", text);
+  }
+  if (number * scale > static_cast<double>(kMaxBytes))
+    Fail("'{}' is over the limit of {}", text, FormatBytes(kMaxBytes));
+  return static_cast<size_t>(number * scale);
+}
+
+std::optional<int> ParseBenchOptions(int argc, const char* const* argv, BenchOptions& options) {
+  Sweep sweep;
+  const CommandLine command_line = {
+      .program = kBenchName,
+      .summary = "Times Yali's all-reduce over a range of sizes, and checks every bit of the results.",
+      .footer =
+          "Start one for each rank, under any launcher:\n  yali-launch -n 4 --no-label yali-bench -b 1K -e 256M -f 4",
+      .flags = Flags(sweep, options)};
+  if (const std::optional<int> exit_code = ParseFlags(command_line, argc, argv)) return exit_code;
+  try {
+    options.sizes = ListSizes(sweep);
+  } catch (const std::runtime_error& error) {
+    PrintError(kBenchName, error.what());
+    return kExitUsage;
+  }
+  if (const int group = options.calls_per_graph; group > 0) options.calls = (options.calls + group - 1) / group * group;
+  return std::nullopt;
+}
+
+}  // namespace yali::tools

@@ -1,0 +1,132 @@
+// Turns times into bandwidths, and lays them out.
+#include "tools/bench/report.h"
+
+#include <fmt/core.h>
+#include <yali/version.h>
+
+#include "tools/common/json.h"
+#include "tools/common/output.h"
+
+namespace yali::tools {
+namespace {
+
+constexpr double kGiga = 1e9;
+
+struct Rates {
+  double microseconds;
+  double algorithm;  // GB/s
+  double bus;        // GB/s
+  double copy_share;
+};
+
+Rates RatesOf(const BenchResults& results, const Row& row, const Measurement& measurement) {
+  const Collective& collective = results.options.collective;
+  const auto ranks = static_cast<double>(results.job.ranks.size());
+  const double bandwidth = static_cast<double>(row.bytes) / measurement.seconds;
+  return {.microseconds = measurement.seconds * 1e6,
+          .algorithm = bandwidth / kGiga,
+          .bus = bandwidth * collective.bus_factor(ranks) / kGiga,
+          .copy_share = bandwidth * collective.traffic_factor(ranks) / results.copy_bandwidth};
+}
+
+std::string DeviceName(const Description& job) {
+  return job.ranks.front().device < 0 ? "host" : job.ranks.front().gpu_name;
+}
+
+std::string Cells(const BenchResults& results, const Row& row, const Measurement& measurement) {
+  const Rates rates = RatesOf(results, row, measurement);
+  return fmt::format("  {:9.{}f} {:7.2f} {:7.2f} {:>6}", rates.microseconds, rates.microseconds < 1000 ? 2 : 1,
+                     rates.algorithm, rates.bus, measurement.wrong ? std::to_string(*measurement.wrong) : "N/A");
+}
+
+Json MeasurementAsJson(const BenchResults& results, const Row& row, const Measurement& measurement) {
+  const Rates rates = RatesOf(results, row, measurement);
+  return Json::Object({{"time_us", rates.microseconds},
+                       {"algbw_gbps", rates.algorithm},
+                       {"busbw_gbps", rates.bus},
+                       {"copy_share", rates.copy_share},
+                       {"wrong", measurement.wrong}});
+}
+
+}  // namespace
+
+uint64_t TotalWrong(const BenchResults& results) {
+  uint64_t wrong = 0;
+  for (const Row& row : results.rows) wrong += row.out_of_place.wrong.value_or(0) + row.in_place.wrong.value_or(0);
+  return wrong;
+}
+
+std::string TableHeader(const BenchResults& results) {
+  const BenchOptions& options = results.options;
+  const Description& job = results.job;
+  std::string text = fmt::format("# {} {}: {}, {}, {} buffers\n", kBenchName, YALI_VERSION_STRING,
+                                 options.collective.name, Counted(job.ranks.size(), "rank"), Name(options.buffers));
+  text += fmt::format("# device: {}; placement: {}; executor: {}; link: {}\n", DeviceName(job), job.placement,
+                      job.executor, job.link);
+  if (!job.fallback.empty()) text += fmt::format("# fallback: {}\n", job.fallback);
+  for (const RankPlace& place : job.ranks) text += fmt::format("#   {}\n", FormatRank(place));
+  text += fmt::format(
+      "# time: the slowest rank's, over {}{}; the median of {}\n", Counted(static_cast<size_t>(options.calls), "call"),
+      options.calls_per_graph > 0 ? fmt::format(" in graphs of {}", options.calls_per_graph) : "", options.repeats);
+  text += fmt::format("# copy: {:.1f} GB/s read + written, by rank 0 alone at {}; its share counts {:g} x size bytes\n",
+                      results.copy_bandwidth / kGiga, FormatBytes(options.sizes.back()),
+                      options.collective.traffic_factor(static_cast<double>(job.ranks.size())));
+  // The shares come last, so that the columns before them are where nccl-tests has them.
+  return text +
+         "#\n"
+         "#                                                         out-of-place                         in-place"
+         "           copy share\n"
+         "#       size       count       type redop root       time   algbw   busbw #wrong       time   algbw   busbw"
+         " #wrong    out    in\n"
+         "#        (B)  (elements)                             (us)  (GB/s)  (GB/s)              (us)  (GB/s)  (GB/s)"
+         "           (%)   (%)\n";
+}
+
+std::string TableRow(const BenchResults& results, const Row& row) {
+  constexpr int kNoRoot = -1;
+  return fmt::format("{:12} {:11} {:>10} {:>5} {:4}{}{}  {:5.1f} {:5.1f}\n", row.bytes, row.count, row.type, row.op,
+                     kNoRoot, Cells(results, row, row.out_of_place), Cells(results, row, row.in_place),
+                     100 * RatesOf(results, row, row.out_of_place).copy_share,
+                     100 * RatesOf(results, row, row.in_place).copy_share);
+}
+
+std::string TableFooter(const BenchResults& results) {
+  double bus_total = 0;
+  for (const Row& row : results.rows) {
+    bus_total += RatesOf(results, row, row.out_of_place).bus + RatesOf(results, row, row.in_place).bus;
+  }
+  const uint64_t wrong = TotalWrong(results);
+  const std::string verdict =
+      results.options.checks == 0 ? "not checked" : fmt::format("{} {}", wrong, wrong == 0 ? "OK" : "FAILED");
+  return fmt::format("# Wrong elements    : {}\n# Avg bus bandwidth : {:.2f}\n", verdict,
+                     bus_total / static_cast<double>(2 * results.rows.size()));
+}
+
+std::string ResultsAsJson(const BenchResults& results) {
+  const BenchOptions& options = results.options;
+  const Json rows = Json::Array(results.rows, [&](const Row& row) {
+    return Json::Object({{"bytes", row.bytes},
+                         {"count", row.count},
+                         {"type", row.type},
+                         {"op", row.op},
+                         {"out_of_place", MeasurementAsJson(results, row, row.out_of_place)},
+                         {"in_place", MeasurementAsJson(results, row, row.in_place)}});
+  });
+  const Json copy = Json::Object({{"bytes", options.sizes.back()}, {"gbps", results.copy_bandwidth / kGiga}});
+  const Json json = Json::Object({{"version", YALI_VERSION_STRING},
+                                  {"collective", options.collective.name},
+                                  {"ranks", results.job.ranks.size()},
+                                  {"device", DeviceName(results.job)},
+                                  {"buffers", Name(options.buffers)},
+                                  {"calls", options.calls},
+                                  {"warmup_calls", options.warmup_calls},
+                                  {"repeats", options.repeats},
+                                  {"calls_per_graph", options.calls_per_graph},
+                                  {"job", results.job.json},
+                                  {"copy", copy},
+                                  {"results", rows},
+                                  {"wrong", options.checks > 0 ? Json(TotalWrong(results)) : Json()}});
+  return json.Dump() + "\n";
+}
+
+}  // namespace yali::tools

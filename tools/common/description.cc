@@ -1,0 +1,36 @@
+// Reads yaliCommDescribe's JSON.
+#include "tools/common/description.h"
+
+#include <fmt/core.h>
+
+namespace yali::tools {
+
+Description ParseDescription(std::string_view text) {
+  const Json json = Json::Parse(text);
+  std::vector<RankPlace> ranks;
+  for (const Json& rank : json["ranks"].Items()) {
+    ranks.push_back({.rank = rank["rank"].Integer(),
+                     .pid = rank["pid"].Integer(),
+                     .host = rank["host"].Text(),
+                     .device = rank["device"].Integer(),
+                     .gpu_uuid = rank["gpu"].Text(),
+                     .gpu_name = rank["gpu_name"].Text(),
+                     .mps = rank["mps"].Boolean()});
+  }
+  return {.placement = json["placement"].Text(),
+          .executor = json["executor"].Text(),
+          .link = json["link"].Text(),
+          .reason = json["reason"].Text(),
+          .fallback = json["fallback"].Text(),
+          .ranks = std::move(ranks),
+          .json = json};
+}
+
+std::string FormatRank(const RankPlace& place) {
+  const std::string device =
+      place.device < 0 ? "host memory" : fmt::format("GPU {} ({}, {})", place.device, place.gpu_name, place.gpu_uuid);
+  return fmt::format("rank {}: pid {} on {}, {}{}", place.rank, place.pid, place.host, device,
+                     place.mps ? ", under MPS" : "");
+}
+
+}  // namespace yali::tools

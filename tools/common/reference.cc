@@ -1,0 +1,109 @@
+// The reference reduction: one element at a time, written to be read rather than to be fast.
+#include "tools/common/reference.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace yali::tools {
+namespace {
+
+int Width(const ElementType& type) { return static_cast<int>(type.bytes) * 8; }
+uint64_t SignBit(const ElementType& type) { return uint64_t{1} << (Width(type) - 1); }
+uint64_t AllBits(const ElementType& type) { return SignBit(type) | (SignBit(type) - 1); }
+uint64_t MantissaBits(const ElementType& type) { return (uint64_t{1} << type.mantissa_bits) - 1; }
+int Bias(const ElementType& type) { return (1 << (Width(type) - type.mantissa_bits - 2)) - 1; }
+
+// SplitMix64's output for one position of its sequence.
+uint64_t Scramble(uint64_t position) {
+  uint64_t bits = (position + 1) * 0x9e3779b97f4a7c15;
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
+float Widen(const ElementType& type, uint64_t bits) {
+  const int exponent = static_cast<int>((bits & ~SignBit(type)) >> type.mantissa_bits);
+  const uint64_t significand = (bits & MantissaBits(type)) + (exponent == 0 ? 0 : MantissaBits(type) + 1);
+  const float magnitude =
+      std::ldexp(static_cast<float>(significand), std::max(exponent, 1) - Bias(type) - type.mantissa_bits);
+  return (bits & SignBit(type)) != 0 ? -magnitude : magnitude;
+}
+
+// Rounds to nearest even.
+uint64_t Narrow(const ElementType& type, float value) {
+  const uint64_t sign = std::signbit(value) ? SignBit(type) : 0;
+  const uint64_t infinity = (SignBit(type) - 1) & ~MantissaBits(type);
+  const bool saturates = type.saturates_at != 0;
+  const float magnitude = saturates ? std::min(std::abs(value), type.saturates_at) : std::abs(value);
+  if (magnitude == 0) return sign;
+  if (std::isinf(magnitude)) return sign | infinity;
+
+  const int least_exponent = 1 - Bias(type);
+  const int exponent = std::max(std::ilogb(magnitude), least_exponent);
+  const auto significand = static_cast<uint64_t>(std::nearbyint(std::ldexp(magnitude, type.mantissa_bits - exponent)));
+  // The significand's leading one, and any carry from the rounding, add to the exponent field.
+  const uint64_t bits = (static_cast<uint64_t>(exponent - least_exponent) << type.mantissa_bits) + significand;
+  return sign | (saturates ? bits : std::min(bits, infinity));
+}
+
+// Avg gives the sum: how to divide it is the caller's business.
+template <typename Read>
+auto Fold(yaliRedOp_t op, std::span<const uint64_t> elements, Read read) {
+  auto total = read(elements.front());
+  for (const uint64_t element : elements.subspan(1)) {
+    const auto value = read(element);
+    if (op == yaliSum || op == yaliAvg) total += value;
+    if (op == yaliProd) total *= value;
+    if (op == yaliMax) total = std::max(total, value);
+    if (op == yaliMin) total = std::min(total, value);
+  }
+  return total;
+}
+
+template <typename Read>
+auto FoldFloats(yaliRedOp_t op, std::span<const uint64_t> elements, Read read) {
+  const auto total = Fold(op, elements, read);
+  return op == yaliAvg ? total / static_cast<decltype(total)>(elements.size()) : total;
+}
+
+uint64_t ReduceFloats(const ElementType& type, yaliRedOp_t op, std::span<const uint64_t> elements) {
+  if (type.id == yaliFloat64) {
+    return std::bit_cast<uint64_t>(FoldFloats(op, elements, [](uint64_t bits) { return std::bit_cast<double>(bits); }));
+  }
+  if (type.id == yaliFloat32) {
+    return std::bit_cast<uint32_t>(
+        FoldFloats(op, elements, [](uint64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); }));
+  }
+  return Narrow(type, FoldFloats(op, elements, [&](uint64_t bits) { return Widen(type, bits); }));
+}
+
+uint64_t ReduceIntegers(const ElementType& type, yaliRedOp_t op, std::span<const uint64_t> elements) {
+  const uint64_t sign = type.family == Family::kSigned ? SignBit(type) : 0;
+  // With its sign bit flipped, a signed value compares as an unsigned one does.
+  const uint64_t flip = op == yaliMax || op == yaliMin ? sign : 0;
+  const uint64_t total = (Fold(op, elements, [&](uint64_t bits) { return bits ^ flip; }) ^ flip) & AllBits(type);
+  if (op != yaliAvg) return total;
+  if ((total & sign) == 0) return total / elements.size();
+  const uint64_t magnitude = -total & AllBits(type);
+  return -(magnitude / elements.size()) & AllBits(type);
+}
+
+}  // namespace
+
+uint64_t RandomElement(const ElementType& type, yaliRedOp_t op, int rank, size_t index) {
+  const uint64_t random = Scramble(Scramble(static_cast<uint64_t>(rank)) + index);
+  if (type.family == Family::kFloat) {
+    const uint64_t exponent = static_cast<uint64_t>(Bias(type) - 2) + ((random >> type.mantissa_bits) & 3);
+    return (random & (SignBit(type) | MantissaBits(type))) | (exponent << type.mantissa_bits);
+  }
+  // A product of even numbers soon wraps to zero, and would check nothing.
+  const uint64_t bits = random & AllBits(type);
+  return op == yaliProd || bits == 0 ? bits | 1 : bits;
+}
+
+uint64_t ReduceInRankOrder(const ElementType& type, yaliRedOp_t op, std::span<const uint64_t> elements) {
+  return type.family == Family::kFloat ? ReduceFloats(type, op, elements) : ReduceIntegers(type, op, elements);
+}
+
+}  // namespace yali::tools
