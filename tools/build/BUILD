@@ -3,6 +3,13 @@ load(":flags.bzl", "bool_flag", "string_flag")
 
 package(default_visibility = ["//visibility:public"])
 
+exports_files([
+    "count-cases.sh",
+    "find-cuda",
+    "run-bundle",
+    "setup.sh",
+])
+
 # Compute capabilities, separated by commas. The last also gets PTX.
 string_flag(
     name = "cuda_archs",

@@ -21,6 +21,9 @@ _INCOMPATIBLE = [Label("@platforms//:incompatible")]
 # For target_compatible_with: a host-only build skips the target, and whatever depends on it.
 CUDA_ONLY = if_cuda([], otherwise = _INCOMPATIBLE)
 
+# Likewise for builds under a sanitizer.
+NO_SANITIZER = if_flag("sanitizer", _INCOMPATIBLE)
+
 # A fused multiply-add would make a reduction's bits depend on the processor.
 _COPTS = ["-ffp-contract=off", "-Wall", "-Wextra"] + if_flag("werror", ["-Werror"])
 _DEFINES = if_cuda(["YALI_WITH_CUDA=1"], otherwise = ["YALI_WITH_CUDA=0"])
@@ -49,7 +52,7 @@ def yali_test(name, gpu = False, deps = [], tags = [], target_compatible_with = 
       **kwargs: passed to cc_test.
     """
     if "no-sanitizer" in tags:
-        target_compatible_with = target_compatible_with + if_flag("sanitizer", _INCOMPATIBLE)
+        target_compatible_with = target_compatible_with + NO_SANITIZER
     _with_flags(
         native.cc_test,
         name = name,

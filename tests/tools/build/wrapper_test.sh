@@ -1,0 +1,83 @@
+#!/usr/bin/env bash
+# Tests tools/bazel on a PATH of its own, where scripts stand in for Bazel and every installer.
+# shellcheck disable=SC2016 # The scripts expand their own variables.
+root=$PWD
+# shellcheck source=tests/tools/build/harness.sh
+source tests/tools/build/harness.sh
+
+# A machine with all the packages, and with no Bazel, apt, conda or CUDA.
+machine() {
+  local program
+  mkdir bin no-cuda
+  for program in bash chmod cp dirname env flock grep head mkdir realpath rm sed touch uname; do
+    ln -s "$(command -v "$program")" bin/
+  done
+  for program in g++ protoc patchelf dpkg-source; do fake "$program" :; done
+  fake real-bazel 'if [[ $1 == --version ]]; then echo "bazel ${VERSION:-7.4.0}"; else echo "ran $*"; fi'
+  cuda_home=$PWD/no-cuda
+}
+
+wrapper() {
+  env PATH="$PWD/bin" YALI_CACHE="$PWD/cache" CUDA_HOME="$cuda_home" PROTOC=protoc BAZEL_REAL= "$root/tools/bazel" "$@" </dev/null
+}
+
+toolkit() {
+  mkdir -p "$cuda_home"/{bin,include}
+  cp bin/g++ "$cuda_home/bin/nvcc"
+  echo "#define CUDA_VERSION $1" >"$cuda_home/include/cuda.h"
+}
+
+fake_conda() {
+  fake conda 'while [[ $1 != --prefix ]]; do shift; done; mkdir -p "$2/bin"; cp bin/real-bazel "$2/bin/bazel-real"; '"$1"
+}
+
+test_is_silent_when_all_is_there() {
+  machine
+  cp bin/real-bazel bin/bazel
+  toolkit 13000
+  expect 0 '^ran --output_base=/x build //a$' wrapper --output_base=/x build //a
+}
+
+test_says_when_it_builds_host_only() {
+  machine
+  cp bin/real-bazel bin/bazel
+  expect 0 'host-only library.*ran build' wrapper build
+  toolkit 12040
+  expect 0 'no CUDA Toolkit 12.5 or later.*ran build' wrapper build
+  expect 0 '^ran build --config=host$' wrapper build --config=host
+}
+
+test_lists_all_that_it_cannot_install() {
+  machine
+  rm bin/g++ bin/patchelf
+  expect 1 'package g\+\+.*package patchelf.*Bazel 7 is missing' wrapper build
+}
+
+test_says_what_it_installs_first() {
+  machine
+  cp bin/real-bazel bin/bazel
+  rm bin/patchelf
+  fake sudo '[[ $1 == -n ]] || exec "$@"'
+  fake apt-get 'echo "apt-get $*" >&2'
+  expect 0 '^yali: installing with (sudo )?apt-get: patchelf.*apt-get .* install .* patchelf.*ran build' wrapper build
+  fake apt-get 'exit 100'
+  expect 1 'as root, run: apt-get install patchelf' wrapper build
+}
+
+test_installs_bazel_once_when_the_own_one_is_not_7() {
+  machine
+  cp bin/real-bazel bin/bazel
+  fake_conda :
+  VERSION=8.1.0 expect 0 '^yali: installing from conda-forge.*ran --server_javabase=.* info$' wrapper info
+  VERSION=8.1.0 expect 0 '^ran --server_javabase' wrapper info
+}
+
+test_begins_an_interrupted_install_again() {
+  machine
+  fake_conda 'exit 1'
+  expect 1 'Bazel 7 is missing' wrapper info
+  fake_conda :
+  expect 0 'installing from conda-forge.*ran ' wrapper info
+}
+
+run_cases

@@ -1,0 +1,26 @@
+load(":headers.bzl", "headers_of")
+
+headers_of(
+    name = "headers",
+    library = "//runtime:headers",
+)
+
+sh_binary(
+    name = "install",
+    srcs = ["install.sh"],
+    data = [
+        "YaliConfig.cmake.in",
+        "YaliConfigVersion.cmake.in",
+        "yali.pc.in",
+        ":headers",
+        "//bootstrap/mpi:plugins",
+        "//runtime:libyali.so.0",
+        "//tools/bench:yali-bench",
+        "//tools/doctor:yali-doctor",
+        "//tools/launch:yali-launch",
+    ],
+    visibility = [
+        "//:__pkg__",
+        "//tests/install:__pkg__",
+    ],
+)

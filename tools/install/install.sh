@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Copies the programs, headers, library and package files from the runfiles into a prefix, which can then be moved.
+set -euo pipefail
+shopt -s nullglob
+umask 022
+
+usage="usage: tools/bazel run //:install -- PREFIX"
+case $#:${1:-} in
+  1:-h | 1:--help) echo "$usage" && exit ;;
+  1:[!-]*) ;;
+  *) echo "$usage" >&2 && exit 2 ;;
+esac
+prefix=$1
+[[ $prefix == /* ]] || prefix=${BUILD_WORKING_DIRECTORY:-$PWD}/$prefix
+prefix=$(realpath -m "$prefix")
+
+for folder in bin include/yali lib lib/cmake/Yali lib/pkgconfig; do
+  if ! mkdir -p "$prefix/$folder" || [[ ! -w $prefix/$folder ]]; then
+    echo "cannot write to $prefix/$folder. Install into a folder of your own, and copy that with sudo cp -a." >&2
+    exit 1
+  fi
+done
+
+version=$(sed -n 's/^#define YALI_VERSION_STRING "\(.*\)"$/\1/p' runtime/include/yali/version.h)
+staged=$(mktemp -d)
+trap 'rm -rf "$staged"' EXIT
+
+# Bazel's own search paths lead out of the prefix, to folders that someone else might own.
+install -D -t "$staged/bin" tools/bench/yali-bench tools/doctor/yali-doctor tools/launch/yali-launch
+for program in "$staged"/bin/*; do patchelf --set-rpath "\$ORIGIN/../lib" "$program"; done
+
+# install(1) replaces a file rather than writing into it, so a job that is running keeps the old one.
+install -t "$prefix/bin" "$staged"/bin/*
+install -m 644 -t "$prefix/include/yali" runtime/include/yali/*
+install runtime/libyali.so.0 "$prefix/lib/libyali.so.$version"
+ln -sfn "libyali.so.$version" "$prefix/lib/libyali.so.0"
+ln -sfn libyali.so.0 "$prefix/lib/libyali.so"
+for plugin in bootstrap/mpi/libyali-mpi-*.so; do install -D -t "$prefix/lib/yali" "$plugin"; done
+
+for file in pkgconfig/yali.pc cmake/Yali/YaliConfig.cmake cmake/Yali/YaliConfigVersion.cmake; do
+  sed "s/@VERSION@/$version/" "tools/install/${file##*/}.in" >"$prefix/lib/$file"
+done
+echo "Installed Yali $version in $prefix"
