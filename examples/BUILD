@@ -1,0 +1,35 @@
+load("//tools/build:defs.bzl", "cuda_library", "yali_binary")
+
+package(default_visibility = ["//tests:__subpackages__"])
+
+# Strict C99, which also holds <yali/yali.h> to it.
+[
+    yali_binary(
+        name = name,
+        srcs = [name + ".c"],
+        copts = [
+            "-std=c99",
+            "-pedantic-errors",
+        ],
+        deps = ["//runtime:yali"],
+    )
+    for name in [
+        "fork_ranks",
+        "hello",
+    ]
+]
+
+cuda_library(
+    name = "cuda_graph_main",
+    srcs = ["cuda_graph.cu"],
+    visibility = ["//visibility:private"],
+    deps = ["//runtime:headers"],
+)
+
+yali_binary(
+    name = "cuda_graph",
+    deps = [
+        ":cuda_graph_main",
+        "//runtime:yali",
+    ],
+)

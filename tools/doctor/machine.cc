@@ -1,0 +1,83 @@
+// Asks the system.
+#include "tools/doctor/machine.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <string_view>
+#include <system_error>
+
+namespace yali::tools {
+namespace {
+
+constexpr std::string_view kSecretVariable = "YALI_UNIQUE_ID";
+constexpr std::array kKnownVariables = {"YALI_ALGO",       "YALI_BOOTSTRAP", "YALI_DEVICE",     "YALI_DISABLE_IPC",
+                                        "YALI_LOCAL_RANK", "YALI_LOG",       "YALI_ON_FAILURE", "YALI_RANK",
+                                        "YALI_ROOT",       "YALI_TIMEOUT",   "YALI_UNIQUE_ID",  "YALI_WORLD_SIZE"};
+
+std::vector<Variable> ReadVariables() {
+  std::vector<Variable> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const size_t equals = text.find('=');
+    if (!text.starts_with("YALI_") || equals == std::string_view::npos || equals + 1 == text.size()) continue;
+    Variable& variable = variables.emplace_back();
+    variable.name = text.substr(0, equals);
+    variable.known = std::find(kKnownVariables.begin(), kKnownVariables.end(), variable.name) != kKnownVariables.end();
+    // An unknown name may be the secret's, misspelt.
+    if (variable.known && variable.name != kSecretVariable) variable.value = text.substr(equals + 1);
+  }
+  std::sort(variables.begin(), variables.end(), [](const Variable& a, const Variable& b) { return a.name < b.name; });
+  return variables;
+}
+
+std::optional<uint64_t> Limit(int resource, rlim_t rlimit::*which = &rlimit::rlim_cur) {
+  rlimit limit{};
+  if (getrlimit(resource, &limit) != 0 || limit.*which == RLIM_INFINITY) return std::nullopt;
+  return limit.*which;
+}
+
+std::string TryMemfd() {
+  const int descriptor = memfd_create("yali-doctor", MFD_CLOEXEC);
+  if (descriptor < 0) return std::generic_category().message(errno);
+  close(descriptor);
+  return "";
+}
+
+}  // namespace
+
+std::vector<uint8_t> UsableCores() {
+  cpu_set_t set{};
+  const bool known = sched_getaffinity(0, sizeof(set), &set) == 0;
+  std::vector<uint8_t> cores(CPU_SETSIZE);
+  // The call fails on a machine with more cores than the set has room for.
+  for (size_t core = 0; core < cores.size(); ++core) cores[core] = !known || CPU_ISSET(core, &set) ? 1 : 0;
+  return cores;
+}
+
+Machine SurveyMachine() {
+  Machine machine;
+  if (utsname system{}; uname(&system) == 0) machine.host = system.nodename;
+  machine.cuda = SurveyCuda();
+  machine.has_gpu_device_file = access("/dev/nvidiactl", F_OK) == 0;
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) machine.visible_devices = visible;
+  machine.descriptors = Limit(RLIMIT_NOFILE);
+  machine.most_descriptors = Limit(RLIMIT_NOFILE, &rlimit::rlim_max);
+  machine.locked_bytes = Limit(RLIMIT_MEMLOCK);
+  machine.address_space_bytes = Limit(RLIMIT_AS);
+  machine.memfd_problem = TryMemfd();
+  const std::vector<uint8_t> cores = UsableCores();
+  machine.usable_cores = static_cast<int>(std::count(cores.begin(), cores.end(), 1));
+  machine.online_cores = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+  machine.variables = ReadVariables();
+  return machine;
+}
+
+}  // namespace yali::tools

@@ -1,0 +1,152 @@
+// Lays out the findings.
+#include "tools/doctor/report.h"
+
+#include <fmt/core.h>
+#include <yali/version.h>
+
+#include "tools/common/json.h"
+#include "tools/common/output.h"
+#include "tools/doctor/advice.h"
+
+namespace yali::tools {
+namespace {
+
+std::optional<std::string> CudaVersion(int version) {
+  if (version == 0) return std::nullopt;
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+std::optional<std::string> UnlessEmpty(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
+std::string Line(const std::string& label, const std::string& text) { return fmt::format("  {:<18}{}\n", label, text); }
+
+const char* YesOrNo(std::optional<bool> answer) {
+  if (!answer) return "unknown";
+  return *answer ? "yes" : "no";
+}
+
+std::string CountLimit(std::optional<uint64_t> limit) { return limit ? std::to_string(*limit) : "unlimited"; }
+std::string ByteLimit(std::optional<uint64_t> limit) { return limit ? FormatBytes(*limit) : "unlimited"; }
+
+std::string GpuText(const GpuFacts& gpu, size_t gpu_count) {
+  std::string peers;
+  for (const int peer : gpu.peers) peers += fmt::format("{}GPU {}", peers.empty() ? "" : ", ", peer);
+  return Line(fmt::format("GPU {}", gpu.ordinal),
+              fmt::format("{}, capability {}, {}", gpu.name, gpu.capability, FormatBytes(gpu.memory_bytes))) +
+         Line("", fmt::format("{} at {}", gpu.uuid, gpu.pci_address)) +
+         Line("", fmt::format("MPS: {}; multicast: {}; shareable memory: {}; exclusive: {}", YesOrNo(gpu.mps),
+                              YesOrNo(gpu.multicast), YesOrNo(gpu.shareable_memory), YesOrNo(gpu.exclusive))) +
+         (gpu_count > 1 ? Line("", "peer access: " + UnlessEmpty(peers).value_or("none")) : "");
+}
+
+std::string MachineText(const Machine& machine) {
+  const CudaFacts& cuda = machine.cuda;
+  std::string text =
+      "\nCUDA\n" + Line("runtime", CudaVersion(cuda.runtime_version).value_or("none: built without CUDA"));
+  if (cuda.runtime_version != 0) text += Line("driver", CudaVersion(cuda.driver_version).value_or("none"));
+  if (!cuda.problem.empty()) text += Line("problem", cuda.problem);
+  if (cuda.gpus.empty()) text += Line("GPUs", "none");
+  for (const GpuFacts& gpu : cuda.gpus) text += GpuText(gpu, cuda.gpus.size());
+
+  text += "\nLimits\n" +
+          Line("descriptors", fmt::format("{} (hard limit {})", CountLimit(machine.descriptors),
+                                          CountLimit(machine.most_descriptors))) +
+          Line("locked memory", ByteLimit(machine.locked_bytes)) +
+          Line("address space", ByteLimit(machine.address_space_bytes)) +
+          Line("memfd", UnlessEmpty(machine.memfd_problem).value_or("works")) +
+          Line("cores", fmt::format("{} of {}", machine.usable_cores, machine.online_cores));
+
+  text += "\nVariables\n";
+  if (machine.variables.empty() && !machine.visible_devices) text += "  none set\n";
+  if (machine.visible_devices) text += fmt::format("  CUDA_VISIBLE_DEVICES={}\n", *machine.visible_devices);
+  for (const Variable& variable : machine.variables) {
+    text += fmt::format("  {}{}\n", variable.name, variable.value ? "=" + *variable.value : " is set (not shown)");
+  }
+  return text;
+}
+
+std::string JobText(const Description& job, const std::vector<Proof>& proofs) {
+  std::string text = fmt::format("\nJob of {}\n", Counted(job.ranks.size(), "rank"));
+  for (const RankPlace& place : job.ranks) text += fmt::format("  {}\n", FormatRank(place));
+  text += Line("placement", job.placement) + Line("executor", job.executor) + Line("link", job.link) +
+          Line("why", job.reason);
+  if (!job.fallback.empty()) text += Line("fallback", job.fallback);
+  if (!proofs.empty()) text += "\nAll-reduce of float32, checked bit for bit\n";
+  for (const Proof& proof : proofs) {
+    text += Line(fmt::format("{} {}", FormatBytes(proof.bytes), Name(proof.buffers)),
+                 proof.wrong == 0 ? "right" : Counted(proof.wrong, "wrong element"));
+  }
+  return text;
+}
+
+std::string ListText(const char* title, const std::vector<std::string>& items) {
+  std::string text = items.empty() ? "" : fmt::format("\n{}\n", title);
+  for (const std::string& item : items) text += fmt::format("  - {}\n", item);
+  return text;
+}
+
+template <typename T>
+Json ListJson(const std::vector<T>& items) {
+  return Json::Array({items.begin(), items.end()});
+}
+
+Json GpuJson(const GpuFacts& gpu) {
+  return Json::Object({{"ordinal", gpu.ordinal},
+                       {"name", gpu.name},
+                       {"uuid", gpu.uuid},
+                       {"pci_address", gpu.pci_address},
+                       {"capability", gpu.capability},
+                       {"memory_bytes", gpu.memory_bytes},
+                       {"exclusive", gpu.exclusive},
+                       {"mps", gpu.mps},
+                       {"multicast", gpu.multicast},
+                       {"shareable_memory", gpu.shareable_memory},
+                       {"peer_access", ListJson(gpu.peers)}});
+}
+
+Json ProofJson(const Proof& proof) {
+  return Json::Object({{"bytes", proof.bytes}, {"buffers", Name(proof.buffers)}, {"wrong", proof.wrong}});
+}
+
+}  // namespace
+
+std::string FindingsAsText(const Findings& findings) {
+  return fmt::format("{} {} on {}\n", kDoctorName, YALI_VERSION_STRING, findings.machine.host) +
+         MachineText(findings.machine) + (findings.job ? JobText(*findings.job, findings.proofs) : "") +
+         ListText("Advice", Advise(findings)) +
+         (findings.faults.empty() ? "\nNo fault found.\n" : ListText("Faults", findings.faults));
+}
+
+std::string FindingsAsJson(const Findings& findings) {
+  const Machine& machine = findings.machine;
+  const Json cuda = Json::Object({{"runtime", CudaVersion(machine.cuda.runtime_version)},
+                                  {"driver", CudaVersion(machine.cuda.driver_version)},
+                                  {"problem", UnlessEmpty(machine.cuda.problem)},
+                                  {"visible_devices", machine.visible_devices},
+                                  {"gpus", Json::Array(machine.cuda.gpus, GpuJson)}});
+  const Json limits = Json::Object({{"descriptors", machine.descriptors},
+                                    {"descriptors_hard", machine.most_descriptors},
+                                    {"locked_bytes", machine.locked_bytes},
+                                    {"address_space_bytes", machine.address_space_bytes},
+                                    {"memfd", machine.memfd_problem.empty()},
+                                    {"usable_cores", machine.usable_cores},
+                                    {"online_cores", machine.online_cores}});
+  std::vector<std::pair<std::string, Json>> variables;
+  variables.reserve(machine.variables.size());
+  for (const Variable& variable : machine.variables) variables.emplace_back(variable.name, variable.value);
+  const Json json = Json::Object({{"version", YALI_VERSION_STRING},
+                                  {"ok", findings.faults.empty()},
+                                  {"host", machine.host},
+                                  {"cuda", cuda},
+                                  {"limits", limits},
+                                  {"variables", Json::Object(variables)},
+                                  {"job", findings.job ? findings.job->json : Json()},
+                                  {"checks", Json::Array(findings.proofs, ProofJson)},
+                                  {"advice", ListJson(Advise(findings))},
+                                  {"faults", ListJson(findings.faults)}});
+  return json.Dump() + "\n";
+}
+
+}  // namespace yali::tools
