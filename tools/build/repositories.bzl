@@ -59,6 +59,10 @@ def _cuda_impl(ctx):
         target = "%s/targets/%s-linux" % (root, ctx.execute(["uname", "-m"]).stdout.strip())
         include = str(_first_existing(ctx, [at + "/include/cuda.h" for at in [root, target]]).dirname)
         ctx.symlink(include, "include")
+
+        # Notices a toolkit that is upgraded in place. Bazel 7.0 cannot.
+        if hasattr(ctx, "watch"):
+            ctx.watch(include + "/cuda.h")
         folders = [root + "/lib64", root + "/lib", target + "/lib"]
         ctx.symlink(_first_existing(ctx, [at + "/libcudart_static.a" for at in folders]), "libcudart_static.a")
         ctx.symlink(ctx.attr._build_file, "BUILD")
