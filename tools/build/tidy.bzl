@@ -26,7 +26,9 @@ def _language_flags(ctx, source):
 def _tidy_impl(target, ctx):
     files = getattr(ctx.rule.files, "srcs", [])
     sources = [file for file in files if file.is_source and file.extension in ["c", "cc", "cu"]]
-    if not sources or not hasattr(ctx.rule.attr, "copts"):
+
+    # An alias in //tools/build/deps leads here with third-party code.
+    if not sources or target.label.workspace_name or not hasattr(ctx.rule.attr, "copts"):
         return []
     deps = [target] + ctx.rule.attr.deps + getattr(ctx.rule.attr, "implementation_deps", [])
     context = cc_common.merge_compilation_contexts(
