@@ -1,0 +1,85 @@
+// Queues text for one descriptor, and notices when its reader goes away.
+#include "tools/launch/sink.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+
+#include <cerrno>
+
+namespace yali::launch {
+
+int WriteAll(int fd, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = write(fd, text.data(), text.size());
+    if (written >= 0) {
+      text.remove_prefix(written);
+    } else if (errno == EAGAIN) {
+      pollfd room = {fd, POLLOUT, 0};
+      poll(&room, 1, -1);
+    } else if (errno != EINTR) {
+      return errno;
+    }
+  }
+  return 0;
+}
+
+Sink::Sink(Loop& loop, int fd, std::function<void(int)> on_broken, Callback on_written)
+    : loop_(loop), fd_(fd), on_broken_(std::move(on_broken)), on_written_(std::move(on_written)) {
+  work_.data = this;
+  if (isatty(fd) == 0) WatchReader();
+}
+
+// A job that has gone quiet must end with its reader too. libuv would make the descriptor non-blocking, so it watches
+// an epoll set in its place, which asks for no event and so reports only hang-ups.
+void Sink::WatchReader() {
+  hangups_ = Fd(epoll_create1(EPOLL_CLOEXEC));
+  epoll_event none = {};
+  if (epoll_ctl(hangups_.get(), EPOLL_CTL_ADD, fd_, &none) != 0) return;  // A plain file.
+  hangup_watch_.emplace(loop_, hangups_.get(), [this] { Break(EPIPE); });
+}
+
+void Sink::Append(Writer& writer, std::string_view text) {
+  merger_.Append(writer, text, queued_);
+  Flush();
+}
+
+void Sink::EndLine(const Writer& writer) {
+  merger_.EndLine(writer, queued_);
+  Flush();
+}
+
+void Sink::Flush() {
+  if (broken_ && !queued_.empty()) {
+    lossy_ = true;
+    queued_.clear();
+  }
+  if (!idle() || queued_.empty()) return;
+  writing_.swap(queued_);
+  const auto write = [](uv_work_t* work) {
+    auto* sink = static_cast<Sink*>(work->data);
+    sink->write_error_ = WriteAll(sink->fd_, sink->writing_);
+  };
+  uv_queue_work(loop_.get(), &work_, write, [](uv_work_t* work, int) { static_cast<Sink*>(work->data)->Written(); });
+}
+
+void Sink::Written() {
+  writing_.clear();
+  if (write_error_ != 0) {
+    lossy_ = true;
+    Break(write_error_);
+  }
+  Flush();
+  while (!waiting_.empty() && !full()) {
+    const Callback next = std::move(waiting_.front());
+    waiting_.pop_front();
+    next();
+  }
+  on_written_();
+}
+
+void Sink::Break(int error) {
+  hangup_watch_.reset();
+  if (!std::exchange(broken_, true)) on_broken_(error);
+}
+
+}  // namespace yali::launch

@@ -1,0 +1,123 @@
+// Starts children with vfork. uv_spawn runs no code of ours in the child, so it can set neither a parent-death signal
+// nor an affinity, and it makes a process group only by making a session, which the scheduler's autogroups would then
+// share time between, so that ranks could no longer yield to each other.
+#include "tools/launch/spawn.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "base/fd.h"
+#include "tools/launch/front.h"
+#include "tools/launch/text.h"
+
+namespace yali::launch {
+namespace {
+
+struct Prepared {
+  const Command& command;
+  std::vector<char*> argv;
+  std::vector<char*> envp;
+  std::vector<int> handled_signals;
+  pid_t parent;
+  int error_pipe;
+};
+
+std::vector<char*> Pointers(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Shares the parent's memory, so it makes system calls and nothing else.
+[[noreturn]] void BecomeProgram(const Prepared& prepared) {
+  const Command& command = prepared.command;
+  setpgid(0, 0);
+  prctl(PR_SET_PDEATHSIG, command.parent_death_signal);
+  if (getppid() != prepared.parent) _exit(1);
+  if (command.terminal >= 0) ioctl(command.terminal, TIOCNOTTY);
+
+  bool ready = command.cpus == nullptr || sched_setaffinity(0, sizeof(cpu_set_t), command.cpus) == 0;
+  for (int fd = 0; ready && fd < 3; ++fd) ready = dup2(command.stdio[fd], fd) == fd;
+  if (ready) {
+    struct sigaction by_default = {};
+    by_default.sa_handler = SIG_DFL;
+    for (const int signal : prepared.handled_signals) sigaction(signal, &by_default, nullptr);
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, nullptr);
+    execve(command.path.c_str(), prepared.argv.data(), prepared.envp.data());
+  }
+  const int error = errno;
+  _exit(write(prepared.error_pipe, &error, sizeof error) > 0 ? 1 : 2);
+}
+
+// A frame of its own, so that the child can clobber no variable that the parent still needs.
+[[gnu::noinline]] pid_t Fork(const Prepared& prepared) {
+  const pid_t pid = vfork();              // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+  if (pid == 0) BecomeProgram(prepared);  // NOLINT(clang-analyzer-unix.Vfork)
+  return pid;
+}
+
+Status ExecError(const std::string& path, int error) {
+  const std::string what = fmt::format("cannot run '{}'", path);
+  if (error == ENOENT) return Error(Code::kInvalidArgument, "{}: its interpreter or loader does not exist", what);
+  if (error == ENOEXEC) return Error(Code::kInvalidUsage, "{}: not a program for this machine, and no #! line", what);
+  return {Code::kInvalidUsage, SystemError(what, error).message()};
+}
+
+}  // namespace
+
+Result<std::string> FindProgram(const std::string& name) {
+  struct stat info = {};
+  if (name.find('/') != std::string::npos) {
+    if (stat(name.c_str(), &info) == 0 || errno == EACCES) return name;
+    return Error(Code::kInvalidArgument, "cannot run '{}': no such file", name);
+  }
+  const char* search = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe): nothing here sets variables
+  std::string unusable;
+  for (const std::string& folder : Split(search != nullptr ? search : "/usr/local/bin:/usr/bin:/bin", ':')) {
+    std::string path = (folder.empty() ? "." : folder) + "/" + name;
+    if (stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) continue;
+    if (access(path.c_str(), X_OK) == 0) return path;
+    if (unusable.empty()) unusable = path;
+  }
+  if (!unusable.empty()) return unusable;  // Spawn says what is wrong with it.
+  const bool here = stat(name.c_str(), &info) == 0 && S_ISREG(info.st_mode);
+  return Error(Code::kInvalidArgument, "cannot run '{}': not found in PATH{}", name, here ? "; try ./" + name : "");
+}
+
+Result<pid_t> Spawn(const Command& command) {
+  std::array<int, 2> ends = {};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("cannot make a pipe", errno);
+  const Fd errors(ends[0]);
+  Prepared prepared = {command, Pointers(command.arguments), Pointers(command.environment), RelayedSignals(), getpid(),
+                       ends[1]};
+  prepared.handled_signals.insert(prepared.handled_signals.end(), {SIGCHLD, SIGPIPE, FrontDiedSignal()});
+
+  // No handler of ours may run in the child.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const pid_t pid = Fork(prepared);
+  int error = errno;
+  close(ends[1]);
+  const bool failed = pid > 0 && read(errors.get(), &error, sizeof error) > 0;
+  if (failed) waitpid(pid, nullptr, 0);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+
+  if (pid < 0) return SystemError("cannot start a process", error);
+  if (failed) return ExecError(command.path, error);
+  return pid;
+}
+
+}  // namespace yali::launch

@@ -1,0 +1,106 @@
+// Builds the ranks' environment. torchrun's part follows its local elastic agent, for a job on one host.
+#include "tools/launch/variables.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <uv.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+namespace yali::launch {
+namespace {
+
+constexpr std::array kRankNames = {"YALI_RANK", "YALI_LOCAL_RANK", "RANK", "LOCAL_RANK", "ROLE_RANK"};
+
+// Slurm's variables stay, since programs read their allocation from them and ours take precedence.
+constexpr std::array kOuterPrefixes = {"YALI_ROOT=", "YALI_BOOTSTRAP=", "TORCHELASTIC_ERROR_FILE=", "OMPI_COMM_WORLD_",
+                                       "PMI_",       "PMIX_",           "MPI_LOCALRANKID=",         "MPI_LOCALNRANKS="};
+
+Result<std::string> RandomHex() {
+  std::array<unsigned char, 16> bytes = {};
+  if (const int error = uv_random(nullptr, nullptr, bytes.data(), bytes.size(), 0, nullptr); error != 0) {
+    return SystemError("cannot get random bytes for the job's id", -error);
+  }
+  std::string text;
+  for (const unsigned char byte : bytes) text += fmt::format("{:02x}", byte);
+  return text;
+}
+
+Result<ReservedPort> ReservePortOf(sa_family_t family) {
+  Fd fd(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int no = 0;
+  const int yes = 1;
+  if (family == AF_INET6) setsockopt(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
+  // Zeros mean any address and any port in both families, whose ports lie at the same offset.
+  sockaddr_in6 address = {};
+  address.sin6_family = family;
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  // SO_REUSEADDR comes after the bind, or the kernel could choose a port that another launcher holds in the same way.
+  if (!fd.valid() || bind(fd.get(), generic, size) != 0 || getsockname(fd.get(), generic, &size) != 0 ||
+      setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) != 0) {
+    return SystemError("cannot reserve a port for MASTER_PORT", errno);
+  }
+  return ReservedPort{std::move(fd), ntohs(address.sin6_port)};
+}
+
+}  // namespace
+
+Variables InheritedVariables() {
+  Variables variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const size_t equals = text.find('=');
+    const auto begins = [text](const char* prefix) { return text.starts_with(prefix); };
+    if (equals == std::string_view::npos || std::any_of(kOuterPrefixes.begin(), kOuterPrefixes.end(), begins)) continue;
+    variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  for (const char* name : kRankNames) variables.erase(name);
+  return variables;
+}
+
+Result<ReservedPort> ReservePort() {
+  Result<ReservedPort> both_families = ReservePortOf(AF_INET6);
+  if (both_families.ok()) return both_families;
+  return ReservePortOf(AF_INET);
+}
+
+Status AddJobVariables(int ranks, int master_port, Variables& variables) {
+  YALI_ASSIGN(variables["YALI_UNIQUE_ID"], RandomHex());
+  // Programs log the run id, so it must not give the secret away.
+  YALI_ASSIGN(variables["TORCHELASTIC_RUN_ID"], RandomHex());
+  for (const char* name : {"YALI_WORLD_SIZE", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"}) {
+    variables[name] = std::to_string(ranks);
+  }
+  for (const char* name : {"GROUP_RANK", "TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS"}) {
+    variables[name] = std::to_string(0);
+  }
+  variables["GROUP_WORLD_SIZE"] = std::to_string(1);
+  variables["ROLE_NAME"] = "default";
+  variables["MASTER_ADDR"] = "127.0.0.1";
+  variables["MASTER_PORT"] = std::to_string(master_port);
+  variables["TORCHELASTIC_USE_AGENT_STORE"] = "False";  // Rank 0 hosts PyTorch's store.
+
+  // Defaults, which the user's own values override.
+  variables.emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+  variables.emplace("PYTHONUNBUFFERED", "1");  // torchrun runs python -u.
+  if (ranks > 1) variables.emplace("OMP_NUM_THREADS", "1");
+  return {};
+}
+
+std::vector<std::string> Flatten(const Variables& variables) {
+  std::vector<std::string> words;
+  words.reserve(variables.size());
+  for (const auto& [name, value] : variables) words.push_back(fmt::format("{}={}", name, value));
+  return words;
+}
+
+std::vector<std::string> RankVariables(int rank) {
+  Variables variables;
+  for (const char* name : kRankNames) variables[name] = std::to_string(rank);
+  return Flatten(variables);
+}
+
+}  // namespace yali::launch

@@ -1,0 +1,36 @@
+// The environment variables that a job's processes get.
+#ifndef YALI_TOOLS_LAUNCH_VARIABLES_H_
+#define YALI_TOOLS_LAUNCH_VARIABLES_H_
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/fd.h"
+#include "base/status.h"
+
+namespace yali::launch {
+
+using Variables = std::map<std::string, std::string>;
+
+// This process's variables, less those that would tie a rank to an outer job.
+Variables InheritedVariables();
+
+// A TCP port that stays ours while `socket` is open. It is bound but does not listen, so the kernel gives it to nobody
+// else, yet a rank that sets SO_REUSEADDR, as PyTorch's store does, can listen on it.
+struct ReservedPort {
+  Fd socket;
+  int number = 0;
+};
+Result<ReservedPort> ReservePort();
+
+// Adds what all ranks of a new job share: its size, a fresh secret id, and torchrun's variables.
+Status AddJobVariables(int ranks, int master_port, Variables& variables);
+
+// NAME=value words.
+std::vector<std::string> Flatten(const Variables& variables);
+std::vector<std::string> RankVariables(int rank);
+
+}  // namespace yali::launch
+
+#endif  // YALI_TOOLS_LAUNCH_VARIABLES_H_
