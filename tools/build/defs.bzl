@@ -5,7 +5,7 @@ load("@yali_mpich//:found.bzl", _MPICH_FOUND = "FOUND")
 load("@yali_openmpi//:found.bzl", _OPENMPI_FOUND = "FOUND")
 load(":cuda.bzl", "cuda_objects")
 load(":flags.bzl", "if_flag")
-load(":link.bzl", "symlink", "whole_archives")
+load(":link.bzl", "links_in_folder", "symlink", "whole_archives")
 
 def if_cuda(value, otherwise = []):
     return if_flag("cuda", value, otherwise) if CUDA_ROOT else otherwise
@@ -123,7 +123,7 @@ def proto_library_cc(name, src, **kwargs):
         **kwargs
     )
 
-def yali_shared_library(name, core, headers, version_script, data = [], visibility = ["//visibility:public"]):
+def yali_shared_library(name, core, headers, version_script, plugins = [], visibility = ["//visibility:public"]):
     """Links libNAME.so.0 and libNAME.so, and makes NAME the library that programs depend on.
 
     Args:
@@ -131,7 +131,7 @@ def yali_shared_library(name, core, headers, version_script, data = [], visibili
       core: the code. It and all that it depends on are linked in, and hidden.
       headers: the public headers.
       version_script: lists the symbols to export.
-      data: files that programs find in their runfiles.
+      plugins: libraries that it loads on demand. Runfiles get them in NAME/ beside it, as an install has them.
       visibility: of all three targets.
     """
     soname = "lib%s.so.0" % name
@@ -150,11 +150,12 @@ def yali_shared_library(name, core, headers, version_script, data = [], visibili
         deps = [name + "_whole"],
         visibility = visibility,
     )
+    links_in_folder(name = name + "_plugins", folder = name, files = plugins, visibility = ["//visibility:private"])
     symlink(name = "lib%s.so" % name, target = soname, visibility = visibility)
     native.cc_library(
         name = name,
         srcs = [soname],
-        data = [soname] + data,
+        data = [soname, name + "_plugins"],
         # Bazel adds the search paths for runfiles. This one is for an install.
         linkopts = ["-Wl,-rpath,$$ORIGIN/../lib"],
         deps = [headers],

@@ -33,3 +33,15 @@ def _symlink_impl(ctx):
     return [DefaultInfo(files = depset([output]), runfiles = ctx.runfiles([output]))]
 
 symlink = rule(_symlink_impl, attrs = {"target": attr.label(allow_single_file = True)})
+
+def _links_in_folder_impl(ctx):
+    links = []
+    for file in ctx.files.files:
+        links.append(ctx.actions.declare_file("%s/%s" % (ctx.attr.folder, file.basename)))
+        ctx.actions.symlink(output = links[-1], target_file = file)
+    return [DefaultInfo(files = depset(links), runfiles = ctx.runfiles(links))]
+
+links_in_folder = rule(
+    _links_in_folder_impl,
+    attrs = {"files": attr.label_list(allow_files = True), "folder": attr.string()},
+)
