@@ -13,6 +13,7 @@ namespace yali {
 
 constexpr int kMaxRanks = 1024;
 constexpr double kMaxTimeoutSeconds = 1e7;
+constexpr size_t kMaxVariableBytes = 4096;
 constexpr int kHostDevice = -1;
 constexpr int kAutoDevice = -2;
 
@@ -43,6 +44,11 @@ struct Settings {
 
 // Fails only where a variable that says how to meet the peers is bad.
 Result<Settings> ReadSettings(const Environment& environment);
+
+// For launchers' variables, which follow the same rules: blanks around a value are dropped, and empty means unset.
+std::string ReadText(const Environment& environment, const char* name);
+Result<std::optional<int>> ReadInteger(const Environment& environment, const char* name, int least, int most);
+Status BadValue(const char* name, std::string_view value, std::string_view expected);
 
 }  // namespace yali
 

@@ -11,6 +11,9 @@
 
 namespace yali {
 
+// What one rank may give to one AllGather: 1 MiB, and room for a header around it.
+constexpr size_t kMaxMessageBytes = (1 << 20) + 1024;
+
 // One exchange among all ranks. Ranks that give different names for the same exchange get Code::kMismatch, and errors
 // say which exchange they ended.
 struct Exchange {
@@ -18,7 +21,8 @@ struct Exchange {
   Deadline deadline;
 };
 
-// Every rank makes the same calls in the same order, from one thread at a time.
+// Every rank makes the same calls in the same order, from one thread at a time. Once an exchange has failed, later
+// ones may fail too.
 class Bootstrap {
  public:
   Bootstrap() = default;
@@ -32,6 +36,7 @@ class Bootstrap {
   // Every rank's bytes, in rank order. Their lengths may differ.
   virtual Result<std::vector<std::string>> AllGather(const Exchange& exchange, std::string_view mine) = 0;
 
+  // The root's bytes, of any length.
   Result<std::string> Broadcast(const Exchange& exchange, int root, std::string_view data);
   Status Barrier(const Exchange& exchange);
 

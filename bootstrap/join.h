@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "base/settings.h"
 #include "bootstrap/links.h"
@@ -18,6 +19,9 @@ using AllGatherCallback = std::function<int(const void* mine, void* all, size_t 
 // Under whichever launcher started this process, or as rank 0 of 1.
 Result<std::unique_ptr<Links>> JoinFromEnvironment(const Settings& settings, const Environment& environment,
                                                    const Deadline& deadline);
+
+// This process's place among its host's ranks, if a launcher has said. Bad values count as unset.
+std::optional<int> LocalRankFromEnvironment(const Environment& environment);
 
 // Makes a fresh id, and serves its rendezvous from this process.
 Result<UniqueId> CreateUniqueId(const Settings& settings);

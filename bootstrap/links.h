@@ -25,10 +25,11 @@ class Links : public Bootstrap {
     double tick_seconds = 0;
   };
 
-  // Uses `first` on the calling thread, and not after it returns.
+  // Uses `first` on the calling thread, and not after it returns. Code::kUnsupported if the ranks are not on one host.
   static Result<std::unique_ptr<Links>> Open(Bootstrap& first, const Deadline& deadline);
 
-  // Replaces the observer, and tells it what has already happened. Once it returns, the old one is not running.
+  // Replaces the observer, and tells it what has already happened. Once it returns, the old one is not running,
+  // and an earlier Fail has been written to the sockets, so the process may exit.
   virtual void Observe(Observer observer) = 0;
 
   // From any thread; never blocks. The present exchange and all later ones end with `status` as it is, on every rank.

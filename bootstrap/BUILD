@@ -1,0 +1,22 @@
+load("//tools/build:defs.bzl", "yali_library")
+
+yali_library(
+    name = "bootstrap",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    linkopts = [
+        "-ldl",
+        "-pthread",
+    ],
+    visibility = [
+        "//ipc:__subpackages__",
+        "//runtime:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//base",
+        "//proto:wire",
+        "//tools/build/deps:libuv",
+        "//tools/build/deps:sodium",
+    ],
+)

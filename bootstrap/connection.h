@@ -1,0 +1,63 @@
+// Frames and their descriptors over one stream socket, on the service thread.
+#ifndef YALI_BOOTSTRAP_CONNECTION_H_
+#define YALI_BOOTSTRAP_CONNECTION_H_
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+
+#include "bootstrap/frame.h"
+#include "bootstrap/handles.h"
+
+namespace yali {
+
+// What all of this process's connections have carried, both ways.
+uint64_t BytesExchanged();
+
+class Connection {
+ public:
+  // Either may destroy the connection or give it other handlers. Neither runs inside Send.
+  struct Handlers {
+    std::function<void(InFrame frame)> on_frame;
+    // After every frame that arrived. `error` is an errno value: 0 at the stream's end, EPROTO for a bad frame.
+    std::function<void(int error)> on_closed;
+  };
+
+  Connection(Service& service, Socket socket, FrameReader::Limits limits, Handlers handlers);
+
+  void Handle(FrameReader::Limits limits, Handlers handlers);
+  int fd() const { return socket_.get(); }
+
+  // Writes what the socket takes now, and the rest later.
+  void Send(Packet packet);
+  // Whether the kernel has taken all that was sent.
+  bool flushed() const { return queue_.empty() && !write_failed_; }
+
+  // Delivers what has arrived by now.
+  void Read();
+  // As Read. On a Unix socket the peer's later writes fail, so it knows exactly what was heard.
+  void ReadLast();
+
+ private:
+  void Write();
+  void Watch();
+  void Close(int error);
+
+  Socket socket_;
+  Poller poller_;
+  Timer write_retry_;
+  Handlers handlers_;
+  FrameReader reader_;
+  std::deque<Fd> arrived_;
+  std::deque<Packet> queue_;
+  size_t sent_bytes_ = 0;  // Both of the queue's first packet.
+  size_t sent_descriptors_ = 0;
+  bool write_failed_ = false;
+  bool closed_ = false;
+  bool last_read_ = false;
+  Lifetime lifetime_;
+};
+
+}  // namespace yali
+
+#endif  // YALI_BOOTSTRAP_CONNECTION_H_

@@ -1,0 +1,97 @@
+#include "bootstrap/coordinator.h"
+
+#include <cerrno>
+
+namespace yali {
+
+Coordinator::Coordinator(const Roster& roster, Ports ports)
+    : roster_(roster), ports_(std::move(ports)), parts_(static_cast<size_t>(roster.size())) {}
+
+void Coordinator::Receive(int rank, Inbound inbound) {
+  if (halted_) return;
+  if (inbound.message.has_received()) {
+    Acknowledge(rank);
+  } else if (inbound.message.has_query()) {
+    OnQuery(rank, inbound.message.query());
+  } else if (inbound.message.has_part()) {
+    OnPart(rank, std::move(inbound));
+  }
+}
+
+void Coordinator::OnPart(int rank, Inbound inbound) {
+  std::optional<Part>& part = parts_[static_cast<size_t>(rank)];
+  if (part) return;
+  if (inbound.lost_descriptors) {
+    return ports_.on_verdict(SystemError("rank 0 cannot take in the ranks' descriptors", EMFILE).Blaming({0}));
+  }
+  wire::Part& sent = *inbound.message.mutable_part();
+  part = {std::move(*sent.mutable_name()), std::move(*sent.mutable_data()), std::move(inbound.descriptors)};
+  if (++arrived_ == roster_.size()) return Complete();
+  if (arrived_ == 1) CheckGone();
+}
+
+void Coordinator::OnGone(int rank) {
+  if (halted_) return;
+  Acknowledge(rank);
+  if (arrived_ > 0) CheckGone();
+}
+
+void Coordinator::CheckGone() {
+  std::vector<int> needed = roster_.gone_ranks();
+  std::erase_if(needed, [this](int rank) { return parts_[static_cast<size_t>(rank)].has_value(); });
+  if (!needed.empty()) ports_.on_verdict(roster_.BlameGone(needed));
+}
+
+void Coordinator::Complete() {
+  std::vector<std::string> names;
+  std::vector<Fd> descriptors;
+  wire::Message message;
+  for (std::optional<Part>& part : parts_) {
+    names.push_back(std::move(part->name));
+    message.mutable_gathered()->add_data(std::move(part->data));
+    for (Fd& fd : part->descriptors) descriptors.push_back(std::move(fd));
+    part.reset();
+  }
+  arrived_ = 0;
+  if (const Status same = CheckSameExchange(names); !same.ok()) return ports_.on_verdict(same);
+  held_ = Encode(message, std::move(descriptors));
+  for (int rank = 1; rank < roster_.size(); ++rank) {
+    if (roster_.gone(rank)) continue;
+    unacknowledged_.insert(rank);
+    ports_.send(rank, held_);
+  }
+  Acknowledge(0);
+}
+
+void Coordinator::Acknowledge(int rank) {
+  unacknowledged_.erase(rank);
+  if (held_ && unacknowledged_.empty()) ports_.send(0, std::exchange(held_, nullptr));
+}
+
+void Coordinator::OnQuery(int rank, const wire::Query& query) {
+  const bool delivering = rank == 0 && held_;
+  if (!delivering && !parts_[static_cast<size_t>(rank)]) return;  // Its result is on the way.
+  std::vector<int> awaited;
+  for (int other = 0; other < roster_.size(); ++other) {
+    if (delivering ? unacknowledged_.contains(other) : !parts_[static_cast<size_t>(other)]) awaited.push_back(other);
+  }
+  const std::string whom = fmt::format("{}, which {} {}", roster_.Name(awaited), awaited.size() == 1 ? "has" : "have",
+                                       delivering ? "stopped answering" : "not arrived");
+  if (query.timed_out_after() > 0) {
+    held_ = nullptr;
+    return ports_.on_verdict(
+        Error(Code::kTimeout, "timed out after {:g} s waiting for {}", query.timed_out_after(), whom).Blaming(awaited));
+  }
+  wire::Message answer;
+  answer.set_waiting_for(whom);
+  ports_.send(rank, Encode(answer));
+}
+
+void Coordinator::Halt() {
+  if (std::exchange(halted_, true)) return;
+  unacknowledged_.clear();
+  Acknowledge(0);
+  parts_.clear();
+}
+
+}  // namespace yali

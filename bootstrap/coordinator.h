@@ -1,0 +1,56 @@
+// The middle of an exchange: collects a part from each rank, sends all parts to all, and knows who is missing.
+#ifndef YALI_BOOTSTRAP_COORDINATOR_H_
+#define YALI_BOOTSTRAP_COORDINATOR_H_
+
+#include <functional>
+#include <optional>
+#include <set>
+
+#include "bootstrap/wire.h"
+
+namespace yali {
+
+// It usually lives in rank 0's process, which may exit as soon as its exchange returns. So rank 0 gets the result
+// last, once every other rank has acknowledged it.
+class Coordinator {
+ public:
+  // Neither may destroy the coordinator.
+  struct Ports {
+    std::function<void(int rank, const Packet& packet)> send;
+    // No further exchange can succeed. The owner tells the ranks, and calls Halt first.
+    std::function<void(const Status& verdict)> on_verdict;
+  };
+
+  Coordinator(const Roster& roster, Ports ports);
+
+  void Receive(int rank, Inbound inbound);
+  // The roster has marked this rank as gone.
+  void OnGone(int rank);
+  // Ends all coordination. Rank 0 still gets a result that the others were sent.
+  void Halt();
+
+ private:
+  struct Part {
+    std::string name;
+    std::string data;
+    std::vector<Fd> descriptors;
+  };
+
+  void OnPart(int rank, Inbound inbound);
+  void OnQuery(int rank, const wire::Query& query);
+  void CheckGone();
+  void Complete();
+  void Acknowledge(int rank);
+
+  const Roster& roster_;
+  Ports ports_;
+  std::vector<std::optional<Part>> parts_;
+  int arrived_ = 0;
+  Packet held_;  // For rank 0.
+  std::set<int> unacknowledged_;
+  bool halted_ = false;
+};
+
+}  // namespace yali
+
+#endif  // YALI_BOOTSTRAP_COORDINATOR_H_

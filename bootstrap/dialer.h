@@ -1,0 +1,53 @@
+// Connects to a listener and proves the secret, trying again until its owner gives up by destroying it.
+#ifndef YALI_BOOTSTRAP_DIALER_H_
+#define YALI_BOOTSTRAP_DIALER_H_
+
+#include <vector>
+
+#include "bootstrap/address.h"
+#include "bootstrap/connection.h"
+#include "bootstrap/handshake.h"
+
+namespace yali {
+
+class Dialer {
+ public:
+  struct Options {
+    std::vector<Address> addresses;  // Tried in turn.
+    Credentials credentials;
+    int rank = 0;
+    // The listener is known to have been up, so a refusal means that it has gone: Code::kPeerFailed.
+    bool was_listening = false;
+  };
+  // Runs once, and may destroy the dialer. The connection must be given new handlers at once.
+  using Done = std::function<void(Result<std::unique_ptr<Connection>> connection)>;
+
+  Dialer(Service& service, Options options, Done done)
+      : service_(service), options_(std::move(options)), done_(std::move(done)), retry_(service) {}
+
+  // May call `done` before it returns.
+  void Start();
+  // Why there is no connection yet.
+  std::string Obstacle() const;
+
+ private:
+  void OnFrame(const std::string& body);
+  void Retry(int error);
+  void Finish(Result<std::unique_ptr<Connection>> result);
+
+  Service& service_;
+  Options options_;
+  Done done_;
+  Timer retry_;
+  std::unique_ptr<Connection> connection_;
+  Prover prover_;
+  size_t attempts_ = 0;
+  int last_error_ = 0;
+};
+
+// Hands a packet to a listener's kernel without waiting for its process. False if the listener has gone.
+bool DropOff(const Address& address, const OutFrame& packet);
+
+}  // namespace yali
+
+#endif  // YALI_BOOTSTRAP_DIALER_H_

@@ -1,0 +1,79 @@
+#include "bootstrap/join.h"
+
+#include <cstring>
+
+#include "base/log.h"
+#include "bootstrap/callback_bootstrap.h"
+#include "bootstrap/launchers.h"
+#include "bootstrap/link_plan.h"
+#include "bootstrap/socket_bootstrap.h"
+#include "bootstrap/unique_id.h"
+
+namespace yali {
+namespace {
+
+constexpr double kTellRootSeconds = 0.5;
+
+Status CheckPlace(int rank, int size) {
+  if (size < 1 || size > kMaxRanks) {
+    return Error(Code::kInvalidArgument, "the world size is {}, but must be from 1 to {}", size, kMaxRanks);
+  }
+  if (rank >= 0 && rank < size) return {};
+  return Error(Code::kInvalidArgument, "rank {} is out of range for a world size of {}", rank, size);
+}
+
+Result<std::unique_ptr<Links>> JoinOverSockets(const Rendezvous& rendezvous, const Deadline& deadline) {
+  YALI_ASSIGN(std::unique_ptr<SocketBootstrap> first, SocketBootstrap::Start(rendezvous, deadline));
+  YALI_ASSIGN(LinkPlan plan, PlanLinksOverSockets(*first, deadline));
+  first.reset();  // Or rank 0 would need two descriptors for each rank.
+  return StartLinks(std::move(plan), deadline);
+}
+
+Result<std::unique_ptr<Links>> JoinAlone(const Deadline& deadline) {
+  const auto copy = [](const void* mine, void* all, size_t bytes) {
+    std::memcpy(all, mine, bytes);
+    return 0;
+  };
+  return JoinWithCallback(copy, 0, 1, deadline);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Links>> JoinFromEnvironment(const Settings& settings, const Environment& environment,
+                                                   const Deadline& deadline) {
+  YALI_ASSIGN(const Launch launch, ReadLaunch(settings, environment));
+  const Status place = CheckPlace(launch.rank, launch.size);
+  if (launch.size == 1) return place.ok() ? JoinAlone(deadline) : place;
+
+  Rendezvous rendezvous{launch.root.value_or(AbstractRootFor(launch.id)), {launch.id}, launch.rank, launch.size};
+  const bool tcp = rendezvous.root.kind == RootName::Kind::kTcp;
+  rendezvous.credentials.this_user_only = !tcp && (launch.guessable_id || !launch.root);
+  if (tcp && launch.guessable_id && launch.rank == 0) {
+    Log(LogLevel::kWarn, "whoever can reach {} could join this job; set YALI_UNIQUE_ID to the same secret on all ranks",
+        rendezvous.root.ToString());
+  }
+  if (place.ok()) return JoinOverSockets(rendezvous, deadline);
+  // The claim is made all the same, briefly, so that the peers fail with it rather than wait for the rank it displaced.
+  (void)JoinOverSockets(rendezvous, Deadline(kTellRootSeconds));
+  return place;
+}
+
+Result<std::unique_ptr<Links>> JoinWithId(const UniqueId& id, int rank, int size, const Deadline& deadline) {
+  YALI_TRY(CheckPlace(rank, size));
+  YALI_ASSIGN(const Rendezvous rendezvous, RendezvousOf(id, rank, size));
+  return JoinOverSockets(rendezvous, deadline);
+}
+
+Result<std::unique_ptr<Links>> JoinWithCallback(const AllGatherCallback& all_gather, int rank, int size,
+                                                const Deadline& deadline) {
+  YALI_TRY(CheckPlace(rank, size));
+  if (!all_gather) return Status(Code::kInvalidArgument, "the allGather callback is NULL");
+  CallbackBootstrap first("the allGather callback", all_gather, rank, size);
+  return Links::Open(first, deadline);
+}
+
+Result<std::unique_ptr<Links>> JoinWithMpi(const void* /*mpi_comm*/, const Deadline& /*deadline*/) {
+  return Status(Code::kUnsupported, "the MPI backend is not built");
+}
+
+}  // namespace yali

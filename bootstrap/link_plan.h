@@ -1,0 +1,38 @@
+// Turns any first backend into what the links need: a listener for this rank, and a way to reach every other.
+#ifndef YALI_BOOTSTRAP_LINK_PLAN_H_
+#define YALI_BOOTSTRAP_LINK_PLAN_H_
+
+#include <memory>
+#include <vector>
+
+#include "bootstrap/address.h"
+#include "bootstrap/handshake.h"
+#include "bootstrap/links.h"
+#include "bootstrap/roster.h"
+#include "bootstrap/service.h"
+
+namespace yali {
+
+class SocketBootstrap;
+
+struct LinkPlan {
+  std::shared_ptr<Service> service;
+  int rank = 0;
+  Roster roster{0};
+  Credentials credentials;
+  Socket listener;
+  std::vector<Address> addresses;
+  std::vector<Socket> handles;  // What `addresses` refer to, between containers.
+  bool one_host = true;
+};
+
+Result<LinkPlan> PlanLinks(Bootstrap& first, const Deadline& deadline);
+// Knows more ways than an abstract socket: the rendezvous's folder, and TCP.
+Result<LinkPlan> PlanLinksOverSockets(SocketBootstrap& first, const Deadline& deadline);
+
+// Returns once every rank is linked.
+Result<std::unique_ptr<Links>> StartLinks(LinkPlan plan, const Deadline& deadline);
+
+}  // namespace yali
+
+#endif  // YALI_BOOTSTRAP_LINK_PLAN_H_

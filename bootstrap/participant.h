@@ -1,0 +1,85 @@
+// One rank's side of an exchange: sends its part to the coordinator, and waits for the result or the deadline.
+#ifndef YALI_BOOTSTRAP_PARTICIPANT_H_
+#define YALI_BOOTSTRAP_PARTICIPANT_H_
+
+#include <functional>
+#include <optional>
+
+#include "bootstrap/bootstrap.h"
+#include "bootstrap/frame.h"
+#include "bootstrap/handles.h"
+
+namespace yali {
+
+struct Inbound;
+
+// How long the coordinator has to say who is missing, before it is taken to be the one.
+constexpr double kAnswerSeconds = 0.5;
+
+struct Gathered {
+  std::vector<std::string> data;
+  std::vector<Fd> descriptors;  // Of the ranks that gave one, in rank order.
+};
+
+// Lives on the service thread.
+class Participant {
+ public:
+  struct Ports {
+    std::function<void(const Packet& packet)> send;
+    // This rank has found that no exchange can succeed. The owner tells the others.
+    std::function<void(const Status& verdict)> on_verdict;
+    // Names the coordinator, to follow "waiting for", when it has not answered.
+    std::function<std::string()> name_silent;
+  };
+  struct Request {
+    Exchange exchange;
+    std::string_view data;
+    std::optional<int> fd;
+  };
+  using Done = std::function<void(Result<Gathered>)>;
+
+  Participant(Service& service, int rank, int size, Ports ports);
+
+  // For the calling thread: has `owner.participant()` run one exchange, and waits for it.
+  template <typename Owner>
+  static Result<Gathered> Run(const OnService<Owner>& owner, const Request& request) {
+    if (owner.inherited()) return InForkedChild(request.exchange);
+    return Await(
+        [&](const Done& done) { owner.Post([&request, done](Owner& o) { o.participant().Begin(request, done); }); });
+  }
+
+  void Receive(Inbound inbound);
+  // The present exchange and all later ones end with the first verdict, which is prefixed with their names.
+  void End(const Status& verdict);
+  // As End, but with the status as it is, and in place of any verdict.
+  void Fail(const Status& failure);
+  // As End, for a fault of this rank's own. The others are told that it failed.
+  void GiveUp(const Status& fault);
+
+ private:
+  static Status InForkedChild(const Exchange& exchange);
+  static Result<Gathered> Await(const std::function<void(const Done&)>& start);
+
+  void Begin(const Request& request, Done done);
+  void OnGathered(Inbound inbound);
+  void OnSlow();
+  void AwaitDeadline();
+  void LogWait(std::string_view whom);
+  void Ask(double timed_out_after);
+  void FinishIfEnded();
+  void Finish(Result<Gathered> result);
+
+  int rank_;
+  int size_;
+  Ports ports_;
+  Timer deadline_timer_;
+  Timer slow_timer_;
+  const Request* request_ = nullptr;  // On the stack of the thread that waits.
+  Done done_;
+  Status verdict_;
+  Status failure_;
+};
+
+}  // namespace yali
+
+#endif  // YALI_BOOTSTRAP_PARTICIPANT_H_

@@ -1,0 +1,124 @@
+#include "bootstrap/unique_id.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "bootstrap/rendezvous_root.h"
+#include "bootstrap/secret.h"
+
+namespace yali {
+namespace {
+
+constexpr std::array<char, 4> kMagic{'y', 'a', 'l', 'i'};
+constexpr double kLeastUnusedSeconds = 3600;
+
+using Place = std::array<char, 8>;
+
+struct Layout {
+  std::array<char, 4> magic;
+  uint8_t version;
+  std::array<char, kNonceBytes> secret;
+  Place place;
+  std::array<char, 99> root;  // Padded with zeros.
+};
+static_assert(sizeof(Layout) == sizeof(UniqueId));
+
+// Equal in processes that share abstract socket names: one boot of one kernel, and one network namespace.
+// All zeros where /proc does not say.
+Place ThisPlace() {
+  std::array<char, 36> boot{};
+  struct stat network {};
+  Place place{};
+  const Fd file(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
+  if (read(file.get(), boot.data(), boot.size()) <= 0 || stat("/proc/thread-self/ns/net", &network) != 0) return place;
+  Sign({boot.data(), boot.size()}, {std::to_string(network.st_ino)}).copy(place.data(), place.size());
+  return place;
+}
+
+// Several ids may be in use at once, so each gets an address of its own near YALI_ROOT.
+Result<RootSocket> OpenNear(RootName& root) {
+  if (root.kind == RootName::Kind::kTcp) root.port = 0;
+  Result<RootSocket> socket = RootSocket::Open(root);
+  if (root.kind == RootName::Kind::kPath && socket.status().code() == Code::kInvalidUsage) {
+    root.name += "." + Hex(RandomBytes(4));
+    socket = RootSocket::Open(root);
+  }
+  YALI_TRY(socket.status().Within("cannot serve " + root.ToString()));
+  if (root.kind == RootName::Kind::kTcp) root.port = Address::LocalOf(socket->socket.get()).port();
+  return socket;
+}
+
+// The root owns itself: nobody calls back to say that an id is done with.
+void Serve(const std::shared_ptr<Service>& service, RootSocket socket, const Credentials& credentials, double seconds) {
+  struct Served {
+    std::shared_ptr<Service> service;
+    std::optional<RendezvousRoot> root;
+  };
+  service->Call([&] {
+    auto served = std::make_shared<Served>();
+    served->service = service;
+    served->root.emplace(*service, std::move(socket), credentials, [served] { served->root.reset(); });
+    served->root->ExpireUnused(seconds);
+  });
+}
+
+}  // namespace
+
+Result<UniqueId> CreateUniqueId(const Settings& settings) {
+  const Credentials credentials{RandomBytes()};
+  RootName root = AbstractRootFor(credentials.secret);
+  if (!settings.root.empty()) {
+    YALI_ASSIGN(root, ParseRootVariable(settings.root));
+  }
+  YALI_ASSIGN(const std::shared_ptr<Service> service, Service::Acquire());
+  YALI_ASSIGN(RootSocket socket, OpenNear(root));
+  Layout layout{kMagic, kWireVersion, {}, ThisPlace(), {}};
+  credentials.secret.copy(layout.secret.data(), layout.secret.size());
+  const std::string text = root.ToString();
+  if (text.size() > layout.root.size()) {
+    if (socket.file) socket.file->Unlink();
+    return Error(Code::kInvalidArgument, "YALI_ROOT is too long for a unique id, which has room for {} bytes",
+                 layout.root.size());
+  }
+  text.copy(layout.root.data(), text.size());
+  Serve(service, std::move(socket), credentials, std::max(settings.timeout_seconds, kLeastUnusedSeconds));
+  UniqueId id;
+  std::memcpy(id.data(), &layout, sizeof(layout));
+  return id;
+}
+
+Result<Rendezvous> RendezvousOf(const UniqueId& id, int rank, int size) {
+  const Status not_an_id(Code::kInvalidArgument, "the unique id did not come from yaliGetUniqueId");
+  Layout layout{};
+  std::memcpy(&layout, id.data(), sizeof(layout));
+  if (layout.magic != kMagic) return not_an_id;
+  if (layout.version != kWireVersion) {
+    return VersionsDiffer("the unique id's maker", layout.version, "this process", kWireVersion);
+  }
+  const std::string text(layout.root.data(), strnlen(layout.root.data(), layout.root.size()));
+  const Place place = ThisPlace();
+  const bool elsewhere = place != layout.place && place != Place{} && layout.place != Place{};
+  Rendezvous rendezvous{
+      {}, {{layout.secret.data(), layout.secret.size()}}, rank, size, Rendezvous::Server::kRankZeroIfFree};
+  if (constexpr std::string_view kAbstract = "unix:@"; text.starts_with(kAbstract)) {
+    if (elsewhere) {
+      return Status(Code::kUnsupported,
+                    "the unique id was made on another host or in another network namespace; set YALI_ROOT where "
+                    "yaliGetUniqueId is called");
+    }
+    rendezvous.root.name = text.substr(kAbstract.size());
+    return rendezvous;
+  }
+  Result<RootName> root = RootName::Parse(text);
+  if (!root.ok()) return not_an_id;
+  rendezvous.root = std::move(*root);
+  if (rendezvous.root.kind == RootName::Kind::kTcp && (elsewhere || place == Place{})) {
+    rendezvous.server = Rendezvous::Server::kOther;
+  }
+  return rendezvous;
+}
+
+}  // namespace yali

@@ -1,0 +1,14 @@
+// What the 128 bytes of a unique id say.
+#ifndef YALI_BOOTSTRAP_UNIQUE_ID_H_
+#define YALI_BOOTSTRAP_UNIQUE_ID_H_
+
+#include "bootstrap/join.h"
+#include "bootstrap/socket_bootstrap.h"
+
+namespace yali {
+
+Result<Rendezvous> RendezvousOf(const UniqueId& id, int rank, int size);
+
+}  // namespace yali
+
+#endif  // YALI_BOOTSTRAP_UNIQUE_ID_H_

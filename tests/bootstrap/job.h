@@ -1,0 +1,123 @@
+// Runs a test's ranks as real processes. The test's own process never starts a thread, so it can always fork.
+#ifndef YALI_TESTS_BOOTSTRAP_JOB_H_
+#define YALI_TESTS_BOOTSTRAP_JOB_H_
+
+#include <gtest/gtest.h>
+#include <sys/types.h>
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "bootstrap/join.h"
+#include "tests/bootstrap/variables.h"
+
+namespace yali {
+
+// For waits that are expected to succeed, however loaded the machine is.
+constexpr double kPatience = 30;
+
+inline Exchange Step(std::string_view name, double seconds = kPatience) { return {name, Deadline(seconds)}; }
+
+testing::AssertionResult Succeeded(const Status& status);
+// Each of `words` must be in the message.
+testing::AssertionResult Failed(const Status& status, Code code, const std::vector<std::string>& words);
+testing::AssertionResult Blamed(const Status& status, Code code, const std::vector<int>& ranks);
+
+// False if `condition` does not come true within kPatience.
+bool Eventually(const std::function<bool()>& condition);
+void Sleep(double seconds);
+int CountEntries(const std::string& folder);
+// What `body` writes to standard error.
+std::string CaptureLog(const std::function<void()>& body);
+
+// Under /tmp. Must be empty when it is destroyed.
+class TempFolder {
+ public:
+  TempFolder();
+  ~TempFolder();
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+// A loopback port that is bound but not listening, so that only Yali's root can take it.
+class ReservedPort {
+ public:
+  ReservedPort();
+  int port() const { return port_; }
+  int fd() const { return socket_.get(); }
+  std::string root() const { return fmt::format("127.0.0.1:{}", port_); }
+
+ private:
+  Fd socket_;
+  int port_ = 0;
+};
+
+// Memory that the processes forked later share. Starts as zeros.
+std::shared_ptr<void> MapShared(size_t bytes);
+
+// A count that any of the test's processes can raise or wait for.
+class Signal {
+ public:
+  void Raise() const { ++count(); }
+  int value() const { return count(); }
+  void Await(int least = 1) const;
+
+ private:
+  std::atomic<int>& count() const { return *static_cast<std::atomic<int>*>(memory_.get()); }
+  std::shared_ptr<void> memory_ = MapShared(sizeof(std::atomic<int>));
+};
+
+class Job {
+ public:
+  // With a fresh YALI_UNIQUE_ID, unless `variables` has one.
+  explicit Job(int size, Variables variables = {});
+  ~Job();
+
+  // A failed expectation in `body` fails the test when the job is waited for.
+  void Spawn(const std::function<void()>& body);
+  void Start(const std::function<void(int rank)>& body);
+  // Joins first, and passes the links.
+  void StartJoined(const std::function<void(std::unique_ptr<Links> links)>& body);
+
+  Result<std::unique_ptr<Links>> Join(int rank, double seconds = kPatience, const Variables& overrides = {}) const;
+
+  // Processes are numbered in the order of their start.
+  pid_t pid(int process) const { return pids_[static_cast<size_t>(process)]; }
+  void Kill(int process);
+  void Stop(int process) const;  // Returns once it has stopped.
+  void Wait();
+
+  const std::string& id() const { return variables_.at("YALI_UNIQUE_ID"); }
+
+ private:
+  int size_;
+  Variables variables_;
+  std::vector<pid_t> pids_;
+};
+
+// Records what an observer is told.
+class Witness {
+ public:
+  explicit Witness(Links& links);
+  ~Witness();
+
+  // Such as "failure 2: out of luck", "left 2" and "died 0".
+  std::vector<std::string> events() const;
+  bool Saw(const std::string& event) const;
+  bool Awaits(const std::string& event) const;
+
+ private:
+  struct Log;
+  Links& links_;
+  std::unique_ptr<Log> log_;
+};
+
+}  // namespace yali
+
+#endif  // YALI_TESTS_BOOTSTRAP_JOB_H_
