@@ -48,7 +48,7 @@ void Children::Reap() {
 std::string DescribeEnd(int wait_status) {
   if (WIFEXITED(wait_status)) return fmt::format("exited with code {}", WEXITSTATUS(wait_status));
   const int signal = WTERMSIG(wait_status);
-  return fmt::format("was killed by signal {} ({})", signal, strsignal(signal));  // NOLINT(concurrency-mt-unsafe)
+  return fmt::format("was killed by signal {} ({})", signal, strsignal(signal));
 }
 
 }  // namespace yali::launch

@@ -89,7 +89,7 @@ class Job {
       if (now - first_interrupt_.value_or(now) > kSecondInterruptMs) Kill();
       if (!first_interrupt_) first_interrupt_ = now;
     }
-    const char* name = strsignal(signal);  // NOLINT(concurrency-mt-unsafe)
+    const char* name = strsignal(signal);
     Interrupt({kExitSignalBase + signal, fmt::format("got signal {} ({})", signal, name)}, signal);
   }
 
@@ -151,15 +151,11 @@ class Job {
   // Enters `phase`, unless the job is past it, and calls `then` once it is safe to signal the ranks.
   void AfterDraining(Phase phase, const Callback& then) {
     if (phase_ >= phase) return;
-    phase_ = phase;
+    const bool started = std::exchange(phase_, phase) != Phase::kStarting;
     phase_timer_.Stop();
-    if (draining_) {
-      after_draining_ = then;
-      return;
-    }
-    if (!mps_) return then();
-    draining_ = true;
+    if (!mps_ || !started) return then();
     after_draining_ = then;
+    if (std::exchange(draining_, true)) return;
     mps_->Drain([this](const Status& status) {
       draining_ = false;
       if (!status.ok())

@@ -34,7 +34,7 @@ std::string Quote(std::string text) {
 }  // namespace
 
 Status MpsFolder::Make() {
-  const char* chosen = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): nothing here sets variables
+  const char* chosen = std::getenv("TMPDIR");
   const bool usable = chosen != nullptr && chosen[0] == '/' && std::string_view(chosen).size() <= kMaxTemporaryPath;
   const std::string parent = usable ? chosen : "/tmp";
   std::string path = parent + "/yali-mps-XXXXXX";
@@ -49,7 +49,7 @@ void MpsFolder::Remove() const {
     std::remove(path);
     return 0;
   };
-  nftw(path_.c_str(), remove_one, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);  // NOLINT(concurrency-mt-unsafe)
+  nftw(path_.c_str(), remove_one, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 Result<std::string> Mps::FindControl() {

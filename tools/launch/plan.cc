@@ -15,7 +15,7 @@ constexpr const char* kVisibleGpus = "CUDA_VISIBLE_DEVICES";
 // Otherwise a pipe or socket of ours would get the number of a closed one, and be taken for it.
 void FillClosedStdio() {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
-    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);  // NOLINT(android-cloexec-open): ranks inherit it
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
   }
 }
 

@@ -39,7 +39,7 @@ std::vector<Process> Descendants() {
   const std::unique_ptr<DIR, int (*)(DIR*)> proc(opendir("/proc"), closedir);
   if (proc == nullptr || !ProcIsOurs()) return {};
   std::map<pid_t, std::vector<Process>> by_parent;
-  while (const dirent* entry = readdir(proc.get())) {  // NOLINT(concurrency-mt-unsafe): the stream is ours alone
+  while (const dirent* entry = readdir(proc.get())) {
     const std::optional<int> pid = ToNumber(entry->d_name);
     if (const std::optional<Process> process = pid ? ReadProcess(*pid) : std::nullopt) {
       by_parent[process->parent].push_back(*process);

@@ -24,7 +24,7 @@ int WriteAll(int fd, std::string_view text) {
 }
 
 Sink::Sink(Loop& loop, int fd, std::function<void(int)> on_broken, Callback on_written)
-    : loop_(loop), fd_(fd), on_broken_(std::move(on_broken)), on_written_(std::move(on_written)) {
+    : loop_(loop), fd_(fd), on_broken_(std::move(on_broken)), on_written_(std::move(on_written)), hangup_timer_(loop) {
   work_.data = this;
   if (isatty(fd) == 0) WatchReader();
 }
@@ -35,7 +35,12 @@ void Sink::WatchReader() {
   hangups_ = Fd(epoll_create1(EPOLL_CLOEXEC));
   epoll_event none = {};
   if (epoll_ctl(hangups_.get(), EPOLL_CTL_ADD, fd_, &none) != 0) return;  // A plain file.
-  hangup_watch_.emplace(loop_, hangups_.get(), [this] { Break(EPIPE); });
+  hangup_watch_.emplace(loop_, hangups_.get(), [this] {
+    hangup_watch_.reset();
+    // A job that has printed its last line may be about to succeed, and nothing is lost if it does.
+    constexpr double kFinishSeconds = 0.5;
+    hangup_timer_.Start(kFinishSeconds, [this] { Break(EPIPE); });
+  });
 }
 
 void Sink::Append(Writer& writer, std::string_view text) {
@@ -78,7 +83,6 @@ void Sink::Written() {
 }
 
 void Sink::Break(int error) {
-  hangup_watch_.reset();
   if (!std::exchange(broken_, true)) on_broken_(error);
 }
 

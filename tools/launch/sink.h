@@ -54,6 +54,7 @@ class Sink {
   std::deque<Callback> waiting_;
   Fd hangups_;
   std::optional<ReadWatch> hangup_watch_;
+  Timer hangup_timer_;
 };
 
 // Writes all of `text`, however long that takes. Returns an errno, or 0.

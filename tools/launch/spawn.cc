@@ -62,8 +62,8 @@ std::vector<char*> Pointers(const std::vector<std::string>& words) {
 
 // A frame of its own, so that the child can clobber no variable that the parent still needs.
 [[gnu::noinline]] pid_t Fork(const Prepared& prepared) {
-  const pid_t pid = vfork();              // NOLINT(clang-analyzer-security.insecureAPI.vfork)
-  if (pid == 0) BecomeProgram(prepared);  // NOLINT(clang-analyzer-unix.Vfork)
+  const pid_t pid = vfork();
+  if (pid == 0) BecomeProgram(prepared);
   return pid;
 }
 
@@ -82,7 +82,7 @@ Result<std::string> FindProgram(const std::string& name) {
     if (stat(name.c_str(), &info) == 0 || errno == EACCES) return name;
     return Error(Code::kInvalidArgument, "cannot run '{}': no such file", name);
   }
-  const char* search = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe): nothing here sets variables
+  const char* search = std::getenv("PATH");
   std::string unusable;
   for (const std::string& folder : Split(search != nullptr ? search : "/usr/local/bin:/usr/bin:/bin", ':')) {
     std::string path = (folder.empty() ? "." : folder) + "/" + name;

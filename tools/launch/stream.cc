@@ -46,7 +46,7 @@ bool Stream::Read() {
     });
     return false;
   }
-  std::array<char, size_t{64} << 10> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<char, size_t{64} << 10> buffer;
   const ssize_t size = read(source_.get(), buffer.data(), std::min(buffer.size(), final_bytes_.value_or(SIZE_MAX)));
   if (size > 0) {
     if (final_bytes_) *final_bytes_ -= size;

@@ -1,0 +1,32 @@
+load("//tools/build:defs.bzl", "yali_library", "yali_test")
+
+yali_library(
+    name = "launcher",
+    testonly = True,
+    srcs = ["launcher.cc"],
+    hdrs = ["launcher.h"],
+    data = ["//tools/launch:yali-launch"],
+    linkopts = ["-lutil"],
+    deps = [
+        "//base",
+        "//tools/build/deps:gtest",
+        "//tools/launch:logic",
+    ],
+)
+
+yali_test(
+    name = "launch_test",
+    srcs = [
+        "end_test.cc",
+        "mps_test.cc",
+        "output_test.cc",
+        "start_test.cc",
+    ],
+    data = ["mock_mps_control.sh"],
+    deps = [
+        ":launcher",
+        "//base",
+        "//runtime:headers",
+        "//tools/launch:logic",
+    ],
+)
