@@ -20,8 +20,9 @@ void FillClosedStdio() {
 }
 
 // The ranks inherit the raised limit, which suits them: in a large job they hold a socket for each peer.
-Status RaiseDescriptorLimit(const Options& options) {
-  const rlim_t per_rank = options.log_dir.empty() ? 3 : 5;  // Two pipes, a pidfd, two logs.
+Status RaiseDescriptorLimit(const Plan& plan) {
+  const Options& options = plan.options;
+  const rlim_t per_rank = 3 + (plan.tripwires ? 1 : 0) + (options.log_dir.empty() ? 0 : 2);  // 3: two pipes, a pidfd.
   const rlim_t needed = per_rank * options.ranks + 32;
   constexpr rlim_t kRoomForInherited = 256;
   rlimit limit = {};
@@ -48,7 +49,10 @@ Status PrepareMps(Plan& plan, Variables& variables) {
 
 Status PrepareResources(Plan& plan, Variables& variables) {
   const Options& options = plan.options;
-  YALI_TRY(RaiseDescriptorLimit(options));
+  // With them, the largest jobs would not fit the common hard limit of 4,096 descriptors.
+  constexpr int kMaxRanksWithTripwires = 512;
+  plan.tripwires = options.ranks > 1 && options.ranks <= kMaxRanksWithTripwires;
+  YALI_TRY(RaiseDescriptorLimit(plan));
   plan.no_input = Fd(open("/dev/null", O_RDONLY | O_CLOEXEC));
   if (!plan.no_input.valid()) return SystemError("cannot open /dev/null", errno);
   plan.terminal = Fd(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC));

@@ -23,6 +23,7 @@ struct Plan {
   Fd no_input;
   Fd terminal;
   bool pass_stdin = true;
+  bool tripwires = false;  // See Children::Start.
 };
 
 struct Verdict {

@@ -3,6 +3,8 @@
 
 #include <sys/wait.h>
 
+#include <set>
+
 namespace yali::launch {
 
 Ranks::Ranks(const Plan& plan, Children& children, Output& output, Callback on_failure)
@@ -22,7 +24,8 @@ Status Ranks::Start() {
     YALI_ASSIGN(const auto ends, output_.Connect(rank));
     const int input = rank == 0 && plan_.pass_stdin ? STDIN_FILENO : plan_.no_input.get();
     command.stdio = {input, ends[0].get(), ends[1].get()};
-    YALI_ASSIGN(const pid_t pid, children_.Start(command, [this, rank](int status) { Ended(rank, status); }));
+    const auto on_exit = [this, rank](int status) { Ended(rank, status); };
+    YALI_ASSIGN(const pid_t pid, children_.Start(command, on_exit, plan_.tripwires));
     running_[rank] = pid;
   }
   return {};
@@ -33,19 +36,21 @@ void Ranks::Ended(int rank, int wait_status) {
   if (wait_status == 0) return;
   const bool killed = WIFSIGNALED(wait_status);
   const bool first = first_failure_.exit_code == 0;
-  // A killed rank's sockets close well before the kernel has freed its memory and reports it, so a peer can notice,
-  // exit and be reported sooner. An abort is left out: that is how programs commonly react to a peer's failure.
-  const bool earlier = killed && WTERMSIG(wait_status) != SIGABRT && already_dying_.contains(pid);
-  if (!first && !earlier) return;
+  // Where a child of the rank holds its tripwire, a kill is still taken for the cause rather than the effect. An abort
+  // is not: that is how many programs react to a peer's failure.
+  const bool struck = killed && WTERMSIG(wait_status) != SIGABRT;
+  const auto suspect = suspects_.find(pid);
+  if (!first && (suspect == suspects_.end() || !(suspect->second || (struck && !first_was_struck_)))) return;
 
   first_failure_ = {killed ? kExitSignalBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status),
                     fmt::format("rank {} (pid {}) {}", rank, pid, DescribeEnd(wait_status))};
-  already_dying_.clear();
-  if (any_running() && (!killed || (first && WTERMSIG(wait_status) == SIGABRT))) {
+  first_was_struck_ = struck;
+  if (first && any_running()) {
     for (const Process& process : Descendants()) {
-      if (process.exiting) already_dying_.insert(process.pid);
+      if (process.exiting) suspects_[process.pid] = false;
     }
   }
+  for (auto& [other, sooner] : suspects_) sooner = children_.BeganToEndSooner(other);
   if (first) on_failure_();
 }
 

@@ -4,8 +4,7 @@
 
 #include <functional>
 #include <map>
-#include <optional>
-#include <set>
+#include <vector>
 
 #include "tools/launch/children.h"
 #include "tools/launch/output.h"
@@ -37,7 +36,9 @@ class Ranks {
   Callback on_failure_;
   std::map<int, pid_t> running_;
   Verdict first_failure_;
-  std::set<pid_t> already_dying_;
+  bool first_was_struck_ = false;
+  // Those that were already dying when the first failure was reported, and whether they began sooner than it.
+  std::map<pid_t, bool> suspects_;
 };
 
 }  // namespace yali::launch

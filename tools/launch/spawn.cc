@@ -20,6 +20,8 @@
 namespace yali::launch {
 namespace {
 
+constexpr int kTripwireNumber = 1000;  // Under the usual limit of 1,024.
+
 struct Prepared {
   const Command& command;
   std::vector<char*> argv;
@@ -48,6 +50,7 @@ std::vector<char*> Pointers(const std::vector<std::string>& words) {
   bool ready = command.cpus == nullptr || sched_setaffinity(0, sizeof(cpu_set_t), command.cpus) == 0;
   for (int fd = 0; ready && fd < 3; ++fd) ready = dup2(command.stdio[fd], fd) == fd;
   if (ready) {
+    if (command.tripwire >= 0) fcntl(command.tripwire, F_DUPFD, kTripwireNumber);
     struct sigaction by_default = {};
     by_default.sa_handler = SIG_DFL;
     for (const int signal : prepared.handled_signals) sigaction(signal, &by_default, nullptr);
@@ -62,7 +65,7 @@ std::vector<char*> Pointers(const std::vector<std::string>& words) {
 
 // A frame of its own, so that the child can clobber no variable that the parent still needs.
 [[gnu::noinline]] pid_t Fork(const Prepared& prepared) {
-  const pid_t pid = vfork();
+  const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions): posix_spawn has no hook either
   if (pid == 0) BecomeProgram(prepared);
   return pid;
 }

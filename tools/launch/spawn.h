@@ -23,6 +23,7 @@ struct Command {
   // Our controlling terminal, or -1. The child gives it up: outside the foreground process group it would be stopped
   // for reading from it, whereas a terminal that is not its own can be read like any file.
   int terminal = -1;
+  int tripwire = -1;  // The child keeps a copy of it above its other descriptors.
   int parent_death_signal = SIGKILL;
 };
 

@@ -1,5 +1,6 @@
 // How jobs end: failures, signals and time limits, and that nothing is left running.
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 
 #include <csignal>
 
@@ -42,6 +43,19 @@ TEST(End, FailuresSeenTogetherKeepTheirOrder) {
   kill(pids[1], SIGCONT);
   EXPECT_EQ(job.Finish(), 128 + SIGKILL);
   EXPECT_HAS(job.err, "rank 2 (pid " + std::to_string(pids[0]) + ") was killed by signal 9");
+}
+
+TEST(End, APeerThatNoticesAndExitsQuicklyIsNotBlamed) {
+  // The others read a pipe that closes as rank 2 exits. They are often reaped before it is.
+  const Folder folder;
+  ASSERT_EQ(mkfifo((folder.path() + "/link").c_str(), 0600), 0);
+  ASSERT_EQ(mkfifo((folder.path() + "/ready").c_str(), 0600), 0);
+  for (int round = 0; round < 30; ++round) {
+    Launcher job(Shell(4, "cd " + folder.path() + R"(
+      if [ $RANK = 2 ]; then exec 4<>ready 5>link; read a <&4; read b <&4; read c <&4; exit 7; fi
+      exec 5<link; echo >ready; read end <&5; exit 1)"));
+    ASSERT_EQ(job.Finish(), 7) << job.err;
+  }
 }
 
 TEST(End, SignalsEndRanksAndAllTheirDescendants) {

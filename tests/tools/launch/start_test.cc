@@ -66,7 +66,7 @@ TEST(Start, ArgumentsArriveUntouched) {
   EXPECT_EQ(job.out, "<><a b><$HOME><*><--><-n><--help><++><[x,y]>");
 }
 
-TEST(Start, RanksGetNoBlockedSignalAndNoDescriptorOfOurs) {
+TEST(Start, RanksGetNoBlockedSignalAndNoneOfOurFiles) {
   Launcher job({"-n", "2", "grep", "SigBlk", "/proc/self/status"});
   EXPECT_EQ(job.Finish(), 0);
   EXPECT_EQ(Count(job.out, "\t0000000000000000\n"), 2U);
