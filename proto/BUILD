@@ -9,3 +9,12 @@ proto_library_cc(
     name = "wire",
     src = "wire.proto",
 )
+
+proto_library_cc(
+    name = "setup",
+    src = "setup.proto",
+    visibility = [
+        "//ipc:__pkg__",
+        "//runtime:__pkg__",
+    ],
+)

@@ -1,0 +1,86 @@
+#include "ipc/cuda/gpu_memory.h"
+
+#include <fcntl.h>
+
+namespace yali {
+namespace {
+
+constexpr CUmemAllocationHandleType kDescriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
+CUmemLocation LocationOf(const Gpu& gpu) { return {CU_MEM_LOCATION_TYPE_DEVICE, gpu.ordinal}; }
+
+// A mapping keeps its memory alive, so the handle can go as soon as there is one.
+Cleanup Releasing(CUmemGenericAllocationHandle handle) {
+  return Cleanup([handle] { Cu().MemRelease(handle); });
+}
+
+}  // namespace
+
+Result<Reservation> GpuMemory::Reserve(uint64_t bytes) const {
+  const SettingUp scope(gpu_);
+  CUdeviceptr base = 0;
+  YALI_TRY(Check(Cu().MemAddressReserve(&base, bytes, granularity(), 0, 0), "reserve GPU addresses"));
+  return Reservation{reinterpret_cast<char*>(base), Cleanup([gpu = gpu_, base, bytes] {
+                       const SettingUp cleaning(gpu);
+                       Cu().MemAddressFree(base, bytes);
+                     })};
+}
+
+Result<std::vector<Cleanup>> GpuMemory::Back(Links& links, const Exchange& exchange, const Parts& parts,
+                                             const Status& so_far) const {
+  std::vector<Cleanup> mappings;
+  const Result<Fd> mine =
+      so_far.ok() ? MapNew(parts.base + links.rank() * parts.stride, parts.bytes, mappings) : so_far;
+  YALI_TRY(links.Agree(exchange, mine.status()));
+  if (!shared_) return mappings;
+  const Result<std::vector<Fd>> all = links.AllGatherDescriptors(exchange, mine->get());
+  YALI_TRY(links.Agree(exchange, all.ok() ? MapPeers(*all, parts, links.rank(), mappings) : all.status()));
+  return mappings;
+}
+
+Result<Fd> GpuMemory::MapNew(char* address, uint64_t bytes, std::vector<Cleanup>& mappings) const {
+  const SettingUp scope(gpu_);
+  CUmemAllocationProp kind{};
+  kind.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  kind.location = LocationOf(gpu_);
+  kind.requestedHandleTypes = shared_ ? kDescriptor : CU_MEM_HANDLE_TYPE_NONE;
+  CUmemGenericAllocationHandle handle = 0;
+  YALI_TRY(
+      Check(Cu().MemCreate(&handle, bytes, &kind, 0), "allocate GPU memory").Within(fmt::format("{} bytes", bytes)));
+  const Cleanup release = Releasing(handle);
+  YALI_TRY(Map(handle, address, bytes, mappings));
+  if (!shared_) return Fd();
+  int descriptor = -1;
+  YALI_TRY(Check(Cu().MemExportToShareableHandle(&descriptor, handle, kDescriptor, 0), "export GPU memory"));
+  fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  return Fd(descriptor);
+}
+
+Status GpuMemory::MapPeers(const std::vector<Fd>& descriptors, const Parts& parts, int rank,
+                           std::vector<Cleanup>& mappings) const {
+  const SettingUp scope(gpu_);
+  for (int peer = 0; peer < static_cast<int>(descriptors.size()); ++peer) {
+    if (peer == rank) continue;
+    const std::string whose = fmt::format("the memory of rank {}", peer);
+    void* descriptor = reinterpret_cast<void*>(static_cast<intptr_t>(descriptors[peer].get()));
+    CUmemGenericAllocationHandle handle = 0;
+    YALI_TRY(Check(Cu().MemImportFromShareableHandle(&handle, descriptor, kDescriptor), "import it").Within(whose));
+    const Cleanup release = Releasing(handle);
+    YALI_TRY(Map(handle, parts.base + peer * parts.stride, parts.bytes, mappings).Within(whose));
+  }
+  return {};
+}
+
+Status GpuMemory::Map(CUmemGenericAllocationHandle handle, char* address, uint64_t bytes,
+                      std::vector<Cleanup>& mappings) const {
+  const auto at = reinterpret_cast<CUdeviceptr>(address);
+  YALI_TRY(Check(Cu().MemMap(at, bytes, 0, handle, 0), "map GPU memory"));
+  mappings.emplace_back([gpu = gpu_, at, bytes] {
+    const SettingUp cleaning(gpu);
+    Cu().MemUnmap(at, bytes);
+  });
+  const CUmemAccessDesc access{LocationOf(gpu_), CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  return Check(Cu().MemSetAccess(at, bytes, &access, 1), "get access to GPU memory");
+}
+
+}  // namespace yali

@@ -1,0 +1,93 @@
+#include "ipc/heap.h"
+
+#include <algorithm>
+
+#include "proto/setup.pb.h"
+
+namespace yali {
+namespace {
+
+// Keeps a request within the size of a message. The rest go with the next.
+constexpr size_t kMostFreesReported = 65536;
+
+}  // namespace
+
+Heap::Heap(Links& links, const Memory& memory, uint64_t limit)
+    : links_(links), window_(memory, limit), free_list_(window_.stride()) {}
+
+Result<char*> Heap::Allocate(const Exchange& exchange, uint64_t bytes, const std::function<Status()>& settle) {
+  YALI_TRY(AgreeOnRequest(exchange, bytes, settle));
+  if (bytes == 0) return static_cast<char*>(nullptr);
+  const uint64_t rounded = (std::min(bytes, window_.stride() + 1) + kAlignment - 1) / kAlignment * kAlignment;
+  const std::optional<uint64_t> offset = free_list_.Take(rounded);
+  if (!offset) {
+    return Error(Code::kOutOfMemory, "{}: no room for {} bytes: each rank's heap holds at most {}", exchange.name,
+                 bytes, window_.stride());
+  }
+  // Growing by at least an eighth keeps the number of mappings small, however many small blocks there are.
+  const uint64_t end = *offset + rounded;
+  const uint64_t ahead =
+      std::min(window_.stride(), window_.bytes() + std::min<uint64_t>(window_.bytes() / 8, 32 << 20));
+  if (end > window_.bytes()) {
+    if (const Status grown = window_.GrowTo(links_, exchange, std::max(end, ahead)); !grown.ok()) {
+      free_list_.Give(*offset, rounded);
+      return grown;
+    }
+  }
+  char* own = window_.Part(links_.rank());
+  const std::lock_guard lock(mutex_);
+  own_ = reinterpret_cast<uintptr_t>(own);
+  blocks_.emplace(*offset, Block{rounded});
+  return own + *offset;
+}
+
+Status Heap::AgreeOnRequest(const Exchange& exchange, uint64_t bytes, const std::function<Status()>& settle) {
+  setup::HeapRequest mine;
+  mine.set_bytes(bytes);
+  {
+    const std::lock_guard lock(mutex_);
+    for (; !unreported_.empty() && static_cast<size_t>(mine.freed_size()) < kMostFreesReported;
+         unreported_.pop_back()) {
+      mine.add_freed(unreported_.back());
+    }
+  }
+  if (mine.freed_size() != 0) YALI_TRY(settle());
+  YALI_ASSIGN(const std::vector<std::string> all, links_.AllGather(exchange, mine.SerializeAsString()));
+
+  std::vector<uint64_t> sizes;
+  for (const std::string& message : all) {
+    setup::HeapRequest request;
+    if (!request.ParseFromString(message)) return Error(Code::kSystemError, "{}: a garbled request", exchange.name);
+    for (const uint64_t offset : request.freed()) CountFree(offset);
+    sizes.push_back(request.bytes());
+  }
+  std::vector<int> others;
+  for (int rank = 0; rank < links_.size(); ++rank) {
+    if (sizes[rank] != sizes[0]) others.push_back(rank);
+  }
+  if (others.empty()) return {};
+  return Error(Code::kMismatch, "{}: rank 0 asked for {} bytes, and {} did not: rank {} asked for {}", exchange.name,
+               sizes[0], NameRanks(others), others[0], sizes[others[0]])
+      .Blaming(others);
+}
+
+void Heap::CountFree(uint64_t offset) {
+  const std::lock_guard lock(mutex_);
+  const auto block = blocks_.find(offset);
+  if (block == blocks_.end() || ++block->second.freed_by < links_.size()) return;
+  free_list_.Give(offset, block->second.bytes);
+  blocks_.erase(block);
+}
+
+Status Heap::Free(const void* pointer) {
+  const std::lock_guard lock(mutex_);
+  const auto block = blocks_.find(reinterpret_cast<uintptr_t>(pointer) - own_);
+  if (block == blocks_.end() || block->second.freed_here) {
+    return Error(Code::kInvalidArgument, "{} is not a live block from yaliMemAlloc on this communicator", pointer);
+  }
+  block->second.freed_here = true;
+  unreported_.push_back(block->first);
+  return {};
+}
+
+}  // namespace yali

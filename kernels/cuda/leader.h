@@ -1,0 +1,44 @@
+// The leader's executor, for processes that take turns on a GPU. A kernel that waited for a peer would hold the GPU for
+// a whole time slice, so ranks wait on their streams, and one rank for each GPU runs a kernel for all.
+#ifndef YALI_KERNELS_CUDA_LEADER_H_
+#define YALI_KERNELS_CUDA_LEADER_H_
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/cuda/view.h"
+#include "kernels/desk.h"
+
+namespace yali {
+
+// In the leader's own GPU memory. It starts as zeros.
+struct LeaderState {
+  Place send[kMaxGpuRanks];
+  Place recv[kMaxGpuRanks];
+  uint64_t scalars[kMaxGpuRanks];
+  uint64_t rounds;
+  uint64_t calls;
+  uint32_t phase;
+  uint32_t finished_blocks;
+  uint32_t staging_ranks;  // They take part in every round. The others wait from the first to the last.
+};
+
+struct LeaderView {
+  GpuView gpu;
+  Strided desks;
+  Strided scratch;
+  int leader;  // Its number among the leaders: it runs that row of the plan, and every `leaders`-th after it.
+  int leaders;
+  LeaderState* state;
+};
+
+cudaError_t LoadLeaderKernels();
+
+// Round r handles chunk r of the schedule's only lane.
+cudaError_t LaunchLead(const LeaderView& view, const Work& work, uint32_t round, unsigned blocks, cudaStream_t stream);
+cudaError_t LaunchStage(const LeaderView& view, const Work& work, uint32_t round, unsigned blocks, cudaStream_t stream);
+cudaError_t LaunchUnstage(const LeaderView& view, const Work& work, uint32_t round, unsigned blocks,
+                          cudaStream_t stream);
+
+}  // namespace yali
+
+#endif  // YALI_KERNELS_CUDA_LEADER_H_

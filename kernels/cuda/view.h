@@ -1,0 +1,38 @@
+// What every kernel knows of its communicator.
+#ifndef YALI_KERNELS_CUDA_VIEW_H_
+#define YALI_KERNELS_CUDA_VIEW_H_
+
+#include "kernels/halt.h"
+#include "kernels/work.h"
+
+namespace yali {
+
+// Two blocks of this many threads fit on a multiprocessor.
+constexpr unsigned kBlockThreads = 512;
+constexpr unsigned kBlocksPerMultiprocessor = 2;
+
+// The same part of every rank's piece of a window.
+struct Strided {
+  char* base;
+  uint64_t stride;
+
+  template <typename T = char>
+  YALI_PORTABLE T* At(int rank) const {
+    return reinterpret_cast<T*>(base + rank * stride);
+  }
+  YALI_PORTABLE Strided Plus(uint64_t offset) const { return {base + offset, stride}; }
+};
+
+struct GpuView {
+  int rank;
+  int size;
+  const Region* regions;
+  Halt* halt;            // In host memory.
+  KernelReport* report;  // In host memory.
+  bool one_gpu;          // All ranks, and their scratch, are on this GPU.
+  bool strict;  // Some rank takes a drained stream for a success, so a call looks at the abort word as it ends.
+};
+
+}  // namespace yali
+
+#endif  // YALI_KERNELS_CUDA_VIEW_H_

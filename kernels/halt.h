@@ -1,0 +1,37 @@
+// The words in shared host memory through which waits are ended, and through which kernels say why they gave up.
+#ifndef YALI_KERNELS_HALT_H_
+#define YALI_KERNELS_HALT_H_
+
+#include "kernels/signature.h"
+
+namespace yali {
+
+// One warp waits for all ranks at once.
+constexpr int kMaxGpuRanks = 32;
+
+// A wait that sees either word set looks at its flags once more, and gives up if one is still missing. That spares a
+// call which the departed rank had finished: it could not have, before every rank had published all its flags.
+struct alignas(8) Halt {
+  uint32_t abort;
+  uint32_t gone;
+};
+
+enum class StallKind : uint32_t { kNone, kSlow, kTimeout, kGone, kMismatch, kStale };
+
+struct Stall {
+  StallKind kind;   // Written last.
+  uint32_t ranks;   // A bit for each rank that is missing, or whose buffer is stale.
+  uint32_t opened;  // Whether those ranks had made the call.
+  uint64_t call;
+  Signature signatures[kMaxGpuRanks];  // All ranks' for a mismatch; otherwise the first is the waiter's.
+};
+
+struct KernelReport {
+  Stall fault;        // Written once.
+  Stall slow;         // The service thread clears it once it is logged.
+  uint32_t released;  // Until this is set, a kernel that has failed keeps its stream from draining.
+};
+
+}  // namespace yali
+
+#endif  // YALI_KERNELS_HALT_H_

@@ -1,0 +1,101 @@
+#include "kernels/host/crew.h"
+
+#include "kernels/arithmetic.h"
+#include "kernels/host/float_mode.h"
+
+#ifdef __x86_64__
+#define YALI_AVX2 __attribute__((target("avx2")))
+#else
+#define YALI_AVX2
+#endif
+
+namespace yali {
+namespace {
+
+// The loops below have fixed lengths and no branches, so the compiler turns each into a few vector instructions.
+constexpr uint64_t kTileBytes = 128;
+using Vector = char __attribute__((vector_size(32), aligned(1), may_alias));
+
+YALI_PORTABLE void CopyTile(char* to, const char* from) {
+#pragma GCC unroll 4
+  for (uint64_t at = 0; at < kTileBytes; at += sizeof(Vector)) {
+    *reinterpret_cast<Vector*>(to + at) = *reinterpret_cast<const Vector*>(from + at);
+  }
+}
+
+// Not memcpy: its `rep movsb` is several times slower than a loop on lines that another core holds.
+YALI_PORTABLE void CopyTiles(char* to, const char* from, uint64_t bytes) {
+  uint64_t at = 0;
+  for (; at + kTileBytes <= bytes; at += kTileBytes) {
+    CopyTile(to + at, from + at);
+    asm volatile("");  // Keeps the compiler from seeing a memcpy in the loop.
+  }
+  memcpy(to + at, from + at, bytes - at);
+}
+
+template <typename R>
+YALI_PORTABLE void ReduceTiles(const Places from, const Places to, uint64_t bytes, const Math& math) {
+  using T = typename R::T;
+  constexpr int kCount = kTileBytes / sizeof(T);
+  for (uint64_t at = 0; at < bytes; at += kTileBytes) {
+    typename R::Total totals[kCount];
+    const T* values = reinterpret_cast<const T*>(from[0] + at);
+    auto scalar = R::Scalar(math, 0);
+    for (int i = 0; i < kCount; ++i) totals[i] = R::Term(values[i], scalar);
+    for (int source = 1; source < from.count(); ++source) {
+      values = reinterpret_cast<const T*>(from[source] + at);
+      scalar = R::Scalar(math, source);
+      for (int i = 0; i < kCount; ++i) totals[i] = R::Fold(totals[i], R::Term(values[i], scalar));
+    }
+    T results[kCount];
+    for (int i = 0; i < kCount; ++i) results[i] = R::Finish(totals[i], from.count());
+    for (int target = 0; target < to.count(); ++target) CopyTile(to[target] + at, reinterpret_cast<char*>(results));
+  }
+}
+
+YALI_AVX2 void CopyAvx2(char* to, const char* from, uint64_t bytes) { CopyTiles(to, from, bytes); }
+
+template <typename R>
+YALI_AVX2 void ReduceAvx2(const Places& from, const Places& to, uint64_t bytes, const Math& math) {
+  ReduceTiles<R>(from, to, bytes, math);
+}
+
+template <typename R>
+__attribute__((noinline)) void ReduceWith(Vectors vectors, const Places& from, const Places& to, uint64_t bytes,
+                                          const Math& math) {
+  const uint64_t tiled = bytes / kTileBytes * kTileBytes;
+  if (tiled != 0 && vectors == Vectors::kAvx2) {
+    ReduceAvx2<R>(from, to, tiled, math);
+  } else {
+    ReduceTiles<R>(from, to, tiled, math);
+  }
+  for (uint64_t at = tiled; at < bytes; at += sizeof(typename R::T)) ReduceElement<R>(from, to, at, math);
+}
+
+}  // namespace
+
+Vectors BestVectors() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return Vectors::kAvx2;
+#endif
+  return Vectors::kBaseline;
+}
+
+void HostCrew::Copy(const char* from, const Places& to, uint64_t bytes) const {
+  if (bytes == 0) return;
+  for (int target = 0; target < to.count(); ++target) {
+    if (to[target] == from) continue;
+    if (vectors == Vectors::kAvx2) {
+      CopyAvx2(to[target], from, bytes);
+    } else {
+      CopyTiles(to[target], from, bytes);
+    }
+  }
+}
+
+void HostCrew::Reduce(const Places& from, const Places& to, uint64_t bytes, const Math& math) const {
+  const StandardFloatMode mode;
+  VisitReduction(math, [&]<typename R>(R) { ReduceWith<R>(vectors, from, to, bytes, math); });
+}
+
+}  // namespace yali

@@ -1,0 +1,116 @@
+#include "kernels/host/worker.h"
+
+#include <utility>
+
+namespace yali {
+
+HostWorker::HostWorker(int rank, std::vector<HostPost> posts, const Region* regions, Halt* halt, uint64_t epoch)
+    : rank_(rank),
+      posts_(std::move(posts)),
+      regions_(regions),
+      halt_(halt),
+      send_(posts_.size()),
+      recv_(posts_.size()),
+      scalars_(posts_.size()),
+      epoch_(epoch) {}
+
+void HostWorker::Begin(const Work& work) {
+  ++epoch_;
+  awaited_.reset();
+  lane_.emplace(*this, work, 0);
+}
+
+Progress HostWorker::Advance() { return lane_->Advance(); }
+
+void HostWorker::Announce(const Work& work) {
+  Letter& letter = LetterOf(rank_);
+  letter.header.signature = work.header.signature;
+  letter.header.scalar = work.header.scalar;
+  if (work.schedule.algorithm != Algorithm::kOneShot) {
+    letter.header.send = work.header.send;
+    letter.header.recv = work.header.recv;
+    for (uint32_t& flag : letter.flags) std::atomic_ref(flag).store(0, std::memory_order_relaxed);
+  }
+  std::atomic_ref(letter.stamp).store(Stamp(epoch_));  // Pairs with Arrived, and see Bell.
+  posts_[rank_].bell->Ring();
+}
+
+void HostWorker::Post(Flag flag, uint32_t value) {
+  std::atomic_ref(LetterOf(rank_).flags[static_cast<int>(flag)]).store(value);  // Pairs with Arrived, and see Bell.
+  posts_[rank_].bell->Ring();
+}
+
+bool HostWorker::Arrived(int rank) const {
+  Letter& letter = LetterOf(rank);
+  if (!awaited_) return std::atomic_ref(letter.stamp).load() == Stamp(epoch_);
+  return std::atomic_ref(letter.flags[static_cast<int>(*awaited_)]).load() >= awaited_value_;
+}
+
+bool HostWorker::AllArrived() {
+  while (arrived_ < size() && Arrived(arrived_)) ++arrived_;
+  if (arrived_ < size()) return false;
+  arrived_ = 0;
+  ++waits_;
+  return true;
+}
+
+Progress HostWorker::AwaitHeaders(const Work& work) {
+  if (!AllArrived()) return Progress::kBlocked;
+  for (int peer = 0; peer < size(); ++peer) {
+    const Header& header = LetterOf(peer).header;
+    if (!(header.signature == work.header.signature)) {
+      fault_ = StallKind::kMismatch;
+      return Progress::kFailed;
+    }
+    scalars_[peer] = header.scalar;
+  }
+  return Progress::kDone;
+}
+
+Progress HostWorker::Await(Flag flag, uint32_t value) {
+  awaited_ = flag;
+  awaited_value_ = value;
+  return AllArrived() ? Progress::kDone : Progress::kBlocked;
+}
+
+bool HostWorker::FailIfStale(int rank) {
+  if (rank < 0) return false;
+  fault_ = StallKind::kStale;
+  stale_rank_ = rank;
+  return true;
+}
+
+// A peer sets the word before it returns to its caller. The fence keeps the loads of its buffer before this one.
+bool HostWorker::Intact(bool /*last*/) const {
+#ifndef __SANITIZE_THREAD__
+  std::atomic_thread_fence(std::memory_order_acquire);
+#endif
+  return std::atomic_ref(halt_->abort).load() == 0;
+}
+
+std::vector<int> HostWorker::Missing() const {
+  std::vector<int> missing;
+  EachRank([&](int peer) {
+    if (!Arrived(peer)) missing.push_back(peer);
+  });
+  return missing;
+}
+
+std::vector<Signature> HostWorker::Signatures() const {
+  std::vector<Signature> signatures;
+  EachRank([&](int peer) { signatures.push_back(LetterOf(peer).header.signature); });
+  return signatures;
+}
+
+void HostWorker::Sleep(double seconds) const {
+  const auto awake = [this] {
+    return Arrived(arrived_) || std::atomic_ref(halt_->abort).load() != 0 || std::atomic_ref(halt_->gone).load() != 0;
+  };
+  posts_[arrived_].bell->SleepUnless(awake, seconds);
+}
+
+void HostWorker::WakeAll() const {
+  for (const HostPost& post : posts_) post.bell->Ring();
+}
+
+}  // namespace yali

@@ -1,0 +1,57 @@
+// How a plan's blocks are cut into chunks, dealt to lanes, and placed in scratch.
+#ifndef YALI_KERNELS_SCHEDULE_H_
+#define YALI_KERNELS_SCHEDULE_H_
+
+#include "kernels/plan.h"
+
+namespace yali {
+
+enum class Algorithm : uint8_t {
+  kOneShot,  // Every rank takes all inputs and works out its own result: one flag round.
+  kTwoShot,  // Each rank works out a share for all: two flag rounds for each chunk.
+  kRing,     // Two-shot with three chunks in flight, so that a flag is there before it is needed.
+};
+
+// One chunk of every block, as one lane handles it in one turn.
+struct Piece {
+  uint64_t begin;
+  uint64_t chunk_bytes;
+  uint64_t scratch_offset;
+
+  YALI_PORTABLE uint64_t Bytes(const Step& step) const { return Overlap(step.bytes, begin, chunk_bytes); }
+  YALI_PORTABLE uint64_t InBuffer(const Operand& operand) const { return operand.offset + begin; }
+  YALI_PORTABLE uint64_t InScratch(const Operand& operand) const { return scratch_offset + operand.slot * chunk_bytes; }
+};
+
+// Chunk c goes to lane c % lanes. A lane works with the same lane of each peer, and with no other lane.
+struct Schedule {
+  Algorithm algorithm;
+  uint32_t lanes;
+  uint32_t chunks;  // At least `lanes`, so that every lane has a turn even when there are no bytes.
+  uint64_t chunk_bytes;
+  uint64_t direct_bytes;  // Takes the place of `chunk_bytes` where no rank stages, and so scratch is no limit.
+
+  // By how many turns combining trails staging, and unstaging trails combining.
+  YALI_PORTABLE uint32_t Lag() const { return algorithm == Algorithm::kRing ? 1 : 0; }
+  YALI_PORTABLE uint32_t Depth() const { return 2 * Lag() + 1; }
+  YALI_PORTABLE uint32_t Turns(uint32_t lane) const {
+    return lanes == 1 ? chunks : (chunks - lane + lanes - 1) / lanes;
+  }
+
+  YALI_PORTABLE Piece At(const Plan& plan, uint32_t lane, uint32_t turn) const {
+    const uint64_t position = lane * Depth() + (algorithm == Algorithm::kRing ? turn % 3 : 0);
+    return {(uint64_t{turn} * lanes + lane) * chunk_bytes, chunk_bytes, position * plan.Slots() * chunk_bytes};
+  }
+
+  YALI_PORTABLE Piece DirectAt(uint32_t lane, uint32_t turn) const {
+    return {(uint64_t{turn} * lanes + lane) * direct_bytes, direct_bytes, 0};
+  }
+
+  YALI_PORTABLE uint64_t ScratchBytes(const Plan& plan) const {
+    return uint64_t{lanes} * Depth() * plan.Slots() * chunk_bytes;
+  }
+};
+
+}  // namespace yali
+
+#endif  // YALI_KERNELS_SCHEDULE_H_

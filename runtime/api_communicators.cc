@@ -1,0 +1,124 @@
+// The C API: errors, and making, asking and ending communicators.
+#include <algorithm>
+
+#include "bootstrap/join.h"
+#include "runtime/handle.h"
+
+using yali::Code;
+using yali::Communicator;
+using yali::Deadline;
+using yali::Options;
+using yali::Status;
+using Joined = yali::Result<std::unique_ptr<yali::Links>>;
+
+static_assert(static_cast<int>(Code::kSystemError) == yaliSystemError);
+static_assert(yali::kHostDevice == YALI_DEVICE_HOST && yali::kAutoDevice == YALI_DEVICE_AUTO);
+static_assert(sizeof(yali::UniqueId) == sizeof(yaliUniqueId));
+
+YALI_EXPORT const char* yaliGetErrorString(yaliResult_t result) {
+  constexpr const char* kTexts[] = {"success",
+                                    "invalid argument",
+                                    "invalid usage",
+                                    "some rank did not arrive in time",
+                                    "some rank died, left or reported an error",
+                                    "ranks made different calls",
+                                    "the communicator was aborted",
+                                    "unsupported",
+                                    "out of memory",
+                                    "CUDA error",
+                                    "system error"};
+  const auto index = static_cast<unsigned>(result);
+  return index < std::size(kTexts) ? kTexts[index] : "unknown result";
+}
+
+YALI_EXPORT const char* yaliGetLastError(yaliComm_t comm) { return yali::LastError(comm); }
+
+YALI_EXPORT yaliResult_t yaliCommInitFromEnv(yaliComm_t* comm, const yaliConfig* config) {
+  return yali::Init(comm, config, [](Options& options, const Deadline& deadline) {
+    options.local_rank = yali::LocalRankFromEnvironment(yali::ProcessEnvironment());
+    return yali::JoinFromEnvironment(options.settings, yali::ProcessEnvironment(), deadline);
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliGetUniqueId(yaliUniqueId* id) {
+  return yali::Guard(nullptr, [&]() -> Status {
+    if (id == nullptr) return yali::Error(Code::kInvalidArgument, "yaliGetUniqueId: `id` is NULL");
+    YALI_ASSIGN(const yali::Settings settings, yali::ReadSettings(yali::ProcessEnvironment()));
+    YALI_ASSIGN(const yali::UniqueId made, yali::CreateUniqueId(settings));
+    std::copy(made.begin(), made.end(), id->bytes);
+    return {};
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliCommInitRank(yaliComm_t* comm, int worldSize, yaliUniqueId id, int rank,
+                                          const yaliConfig* config) {
+  return yali::Init(comm, config, [&](Options& /*options*/, const Deadline& deadline) {
+    return yali::JoinWithId(yali::BitCast<yali::UniqueId>(id), rank, worldSize, deadline);
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliCommInitBootstrap(yaliComm_t* comm, const yaliBootstrap* bootstrap,
+                                               const yaliConfig* config) {
+  return yali::Init(comm, config, [&](Options& /*options*/, const Deadline& deadline) -> Joined {
+    if (bootstrap == nullptr || bootstrap->size < sizeof(yaliBootstrap) || bootstrap->allGather == nullptr) {
+      return yali::Error(Code::kInvalidArgument, "yaliCommInitBootstrap: `bootstrap` needs its size and its allGather");
+    }
+    const auto all_gather = [&](const void* mine, void* all, size_t bytes) {
+      return bootstrap->allGather(bootstrap->context, mine, all, bytes);
+    };
+    return yali::JoinWithCallback(all_gather, bootstrap->rank, bootstrap->worldSize, deadline);
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliCommInitMpi(yaliComm_t* comm, const void* mpiCommPointer, const yaliConfig* config) {
+  return yali::Init(comm, config, [&](Options& /*options*/, const Deadline& deadline) -> Joined {
+    if (mpiCommPointer == nullptr) return yali::Error(Code::kInvalidArgument, "yaliCommInitMpi: the pointer is NULL");
+    return yali::JoinWithMpi(mpiCommPointer, deadline);
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliCommAbort(yaliComm_t comm) {
+  return yali::With(comm, __func__, [](Communicator& communicator) {
+    communicator.health().Abort();
+    return Status();
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliCommDestroy(yaliComm_t comm) {
+  // In the child of a fork the communicator goes on in the parent, and CUDA cannot be called.
+  if (comm != nullptr && !comm->communicator->Inherited()) delete comm;
+  return yaliSuccess;
+}
+
+YALI_EXPORT int yaliCommRank(yaliComm_t comm) { return comm != nullptr ? comm->communicator->rank() : -1; }
+YALI_EXPORT int yaliCommSize(yaliComm_t comm) { return comm != nullptr ? comm->communicator->size() : -1; }
+// All ranks of a communicator are on one host.
+YALI_EXPORT int yaliCommLocalRank(yaliComm_t comm) { return yaliCommRank(comm); }
+YALI_EXPORT int yaliCommLocalSize(yaliComm_t comm) { return yaliCommSize(comm); }
+
+YALI_EXPORT int yaliCommDevice(yaliComm_t comm) {
+  return comm != nullptr ? comm->communicator->device() : YALI_DEVICE_HOST;
+}
+
+YALI_EXPORT const char* yaliCommDescribe(yaliComm_t comm) {
+  return comm != nullptr ? comm->communicator->description().c_str() : "null";
+}
+
+YALI_EXPORT yaliResult_t yaliCommGetAsyncError(yaliComm_t comm) {
+  return yali::With(comm, __func__, [](Communicator& communicator) { return communicator.health().Check(); });
+}
+
+YALI_EXPORT yaliResult_t yaliCommSynchronize(yaliComm_t comm, yaliStream_t stream) {
+  return yali::With(comm, __func__, [&](Communicator& communicator) { return communicator.Synchronize(stream); });
+}
+
+YALI_EXPORT int yaliCommGetFailedRanks(yaliComm_t comm, int* ranks, int capacity) {
+  int count = 0;
+  yali::With(comm, __func__, [&](Communicator& communicator) {
+    Status failure = communicator.health().Check();
+    count = static_cast<int>(failure.ranks().size());
+    if (ranks != nullptr) std::copy_n(failure.ranks().begin(), std::clamp(capacity, 0, count), ranks);
+    return failure;
+  });
+  return count;
+}

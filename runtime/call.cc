@@ -1,0 +1,58 @@
+#include "runtime/call.h"
+
+#include "runtime/explain.h"
+
+namespace yali {
+namespace {
+
+Status CheckPointer(const char* name, const void* pointer, uint64_t bytes, DataType type) {
+  if (bytes == 0) return {};
+  const auto address = reinterpret_cast<uintptr_t>(pointer);
+  if (pointer == nullptr) return Error(Code::kInvalidArgument, "the {} buffer is NULL", name);
+  if ((address & (ElementBytes(type) - 1)) != 0) {
+    return Error(Code::kInvalidArgument, "the {} buffer {} is not aligned for {}", name, pointer, NameOf(type));
+  }
+  if (bytes > kMaxBufferBytes || address + bytes < address) {
+    return Error(Code::kInvalidArgument, "the {} buffer would be {} bytes long, and the limit is {}", name, bytes,
+                 kMaxBufferBytes);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Signature> SignatureOf(const Call& call, int ranks) {
+  if (call.type < 0 || call.type >= kDataTypes)
+    return Error(Code::kInvalidArgument, "{} is not a data type", call.type);
+  if (call.op && (*call.op < 0 || *call.op >= kBuiltInOps)) {
+    return Error(Code::kInvalidArgument, "{} is not a reduction op", *call.op);
+  }
+  if (call.root < 0 || call.root >= ranks) {
+    return Error(Code::kInvalidArgument, "the root is {}, and there are {} ranks", call.root, ranks);
+  }
+  const auto type = static_cast<DataType>(call.type);
+  if (call.count > kMaxBufferBytes || call.count * ElementBytes(type) > kMaxBufferBytes) {
+    return Error(Code::kInvalidArgument, "a count of {} x {} is more than the limit of {} bytes", call.count,
+                 NameOf(type), kMaxBufferBytes);
+  }
+  return Signature::Of(call.collective, call.count, type, call.op ? static_cast<RedOp>(*call.op) : RedOp::kCopy,
+                       call.root);
+}
+
+Status CheckBuffers(const Call& call, const Plan& plan, int rank) {
+  const auto type = static_cast<DataType>(call.type);
+  const uint64_t send_bytes = SendBytes(plan, rank);
+  const uint64_t recv_bytes = RecvBytes(plan, rank);
+  YALI_TRY(CheckPointer("send", call.send, send_bytes, type));
+  YALI_TRY(CheckPointer("receive", call.recv, recv_bytes, type));
+  const auto send = reinterpret_cast<uintptr_t>(call.send);
+  const auto recv = reinterpret_cast<uintptr_t>(call.recv);
+  if (send_bytes == 0 || recv_bytes == 0 || send + send_bytes <= recv || recv + recv_bytes <= send) return {};
+  // In place, the shorter buffer is this rank's block of the longer.
+  const uint64_t block = send_bytes == recv_bytes ? 0 : rank * plan.block_bytes;
+  if (send_bytes < recv_bytes ? send == recv + block : recv == send + block) return {};
+  return Error(Code::kInvalidArgument, "the send buffer {} and the receive buffer {} overlap, but not as in place",
+               call.send, call.recv);
+}
+
+}  // namespace yali

@@ -1,0 +1,33 @@
+// A collective as the program made it, and the checks that need nothing but its arguments.
+#ifndef YALI_RUNTIME_CALL_H_
+#define YALI_RUNTIME_CALL_H_
+
+#include <optional>
+
+#include "base/status.h"
+#include "kernels/plan.h"
+
+namespace yali {
+
+// The most that one buffer of one call may hold.
+constexpr uint64_t kMaxBufferBytes = uint64_t{1} << 40U;
+
+// Nothing here has been checked yet.
+struct Call {
+  Collective collective;
+  const void* send;
+  void* recv;
+  uint64_t count;
+  int64_t type;
+  std::optional<int64_t> op;  // Empty where nothing is reduced.
+  int root = 0;
+};
+
+Result<Signature> SignatureOf(const Call& call, int ranks);
+
+// Whether the buffers that `rank` uses are there, aligned, and either apart or in place.
+Status CheckBuffers(const Call& call, const Plan& plan, int rank);
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_CALL_H_

@@ -1,0 +1,54 @@
+// The control block: a page of shared host memory for each rank, which its GPU can reach too.
+#ifndef YALI_RUNTIME_CONTROL_H_
+#define YALI_RUNTIME_CONTROL_H_
+
+#include <atomic>
+#include <bitset>
+
+#include "base/settings.h"
+#include "ipc/window.h"
+#include "kernels/desk.h"
+
+namespace yali {
+
+enum class Presence : uint32_t { kHere, kLeft, kDied };
+
+// A failure, as one rank proposes it to all.
+struct Verdict {
+  Code code;
+  std::bitset<kMaxRanks> blamed;
+  char message[1536];
+};
+
+// It starts as zeros.
+struct Board {
+  // Only rank 0's of these two are used. They stay mapped when it has gone.
+  Halt halt;
+  // 1 + the rank whose verdict stands. A rank writes its own before it stakes it, so none can block another by dying.
+  alignas(64) std::atomic<int> verdict_of;
+
+  std::atomic<Presence> presence;
+  Verdict verdict;
+  uint32_t unreachable;  // A bit for each peer whose GPU memory failed the probe at init.
+  // Names the stream and the number of the rank's last call, where ranks are threads on one GPU.
+  alignas(64) std::atomic<uint64_t> last_enqueue;
+  alignas(64) KernelReport report;
+  LeaderDesk desk;
+};
+static_assert(sizeof(Board) <= 4096);
+
+class Control {
+ public:
+  Status Open(Links& links, const Exchange& exchange) { return window_.GrowTo(links, exchange, sizeof(Board)); }
+
+  Board& board(int rank) const { return *reinterpret_cast<Board*>(window_.Part(rank)); }
+  Halt& halt() const { return board(0).halt; }
+  const Window& window() const { return window_; }
+
+ private:
+  Window window_{HostMemory(), sizeof(Board)};
+};
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_CONTROL_H_

@@ -1,0 +1,62 @@
+// Chooses a rank's device, and finds out what its peers need to know of it.
+#include <algorithm>
+
+#include "ipc/cuda/gpu.h"
+#include "runtime/engine.h"
+
+namespace yali {
+namespace {
+
+// As nvidia-smi prints it.
+std::string UuidText(const CUuuid& uuid) {
+  std::string text = "GPU";
+  for (int i = 0; i < 16; ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    text += fmt::format("{:02x}", static_cast<uint8_t>(uuid.bytes[i]));
+  }
+  return text;
+}
+
+// The driver's documented defaults and limit.
+uint32_t WorkQueues(bool mps) {
+  const auto set = ReadInteger(ProcessEnvironment(), "CUDA_DEVICE_MAX_CONNECTIONS", 1, 1 << 20);
+  if (set.ok() && set->has_value()) return std::min(**set, 32);
+  return mps ? 2 : 8;
+}
+
+Status AddGpuFacts(const Gpu& gpu, RankFacts& facts) {
+  CUuuid uuid{};
+  char name[256] = {};
+  size_t memory = 0;
+  YALI_TRY(Check(Cu().DeviceGetUuid(&uuid, gpu.ordinal), "read the GPU's UUID"));
+  YALI_TRY(Check(Cu().DeviceGetName(name, sizeof name - 1, gpu.ordinal), "read the GPU's name"));
+  YALI_TRY(Check(Cu().DeviceTotalMem(&memory, gpu.ordinal), "read the GPU's size"));
+  facts.device = gpu.ordinal;
+  facts.gpu_uuid = UuidText(uuid);
+  facts.gpu_name = name;
+  facts.memory_bytes = memory;
+  facts.mps = gpu.Attribute(CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0;
+  facts.multiprocessors = gpu.Attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  facts.work_queues = WorkQueues(facts.mps);
+  return {};
+}
+
+}  // namespace
+
+Status ChooseDevice(int device, int local_rank, RankFacts& facts) {
+  if (device == kHostDevice) return {};
+  const Result<int> count = CountGpus();
+  if (!count.ok()) return Error(count.status().code(), "{}; YALI_DEVICE=host does without", count.status().message());
+  if (device == kAutoDevice) {
+    if (*count == 0) return {};
+    device = CurrentGpu().value_or(local_rank % *count);
+  }
+  if (device >= *count) {
+    return Error(Code::kInvalidArgument, "GPU {} was asked for, by YALI_DEVICE or the config, and this process sees {}",
+                 device, *count);
+  }
+  YALI_ASSIGN(const Gpu gpu, OpenGpu(device));
+  return AddGpuFacts(gpu, facts);
+}
+
+}  // namespace yali

@@ -1,0 +1,147 @@
+// What the two GPU executors have in common: checking buffers and streams, ordering calls, and waiting for them.
+#include <algorithm>
+
+#include "runtime/cuda/gpu_executor.h"
+#include "runtime/cuda/stream_order.h"
+
+namespace yali {
+namespace {
+
+struct Allocation {
+  unsigned type = 0;  // A CUmemorytype, or 0 for memory that CUDA does not know.
+  unsigned managed = 0;
+  int ordinal = 0;
+  CUdeviceptr start = 0;
+  size_t bytes = 0;
+};
+
+Allocation AllocationAt(CUdeviceptr address) {
+  Allocation found;
+  CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                 CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                 CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  void* values[] = {&found.type, &found.managed, &found.ordinal, &found.start, &found.bytes};
+  if (Cu().PointerGetAttributes(std::size(names), names, values, address) != CUDA_SUCCESS) found.type = 0;
+  return found;
+}
+
+class GpuEngine final : public Engine {
+ public:
+  GpuEngine(const Gpu& gpu, const EngineParts& parts)
+      : gpu_(gpu),
+        parts_(parts),
+        scratch_(gpu, parts),
+        order_(gpu),
+        executor_(parts.placement.kind == PlacementKind::kTimeSliced ? MakeLeaderExecutor(parts)
+                                                                     : MakeSpinExecutor(parts)) {
+    const RankFacts& own = parts.facts[parts.links.rank()];
+    for (int peer = 0; peer < parts.links.size(); ++peer) {
+      const RankFacts& other = parts.facts[peer];
+      if (&other != &own && other.process == own.process && other.gpu_uuid == own.gpu_uuid) siblings_.push_back(peer);
+    }
+  }
+
+  Status Start(const Exchange& exchange, std::string& fallback) {
+    const SettingUp scope(gpu_);
+    YALI_TRY(scratch_.Start(exchange, executor_->scratch_bytes(), executor_->zeroed_bytes(), fallback));
+    const Status ordered = order_.Start();
+    return parts_.links.Agree(exchange, ordered.ok() ? executor_->Start(gpu_, scratch_) : ordered);
+  }
+
+  Status CheckBuffer(const void* pointer, uint64_t bytes) const override {
+    const OnGpu scope(gpu_);
+    const auto address = reinterpret_cast<CUdeviceptr>(pointer);
+    const Allocation first = AllocationAt(address);
+    if (first.type == 0) {
+      return Error(Code::kInvalidArgument, "is pageable host memory, or not allocated, and this rank uses GPU {}",
+                   gpu_.ordinal);
+    }
+    if (first.type == CU_MEMORYTYPE_DEVICE && first.managed == 0 && first.ordinal != gpu_.ordinal) {
+      return Error(Code::kInvalidArgument, "is on GPU {}, and this rank uses GPU {}", first.ordinal, gpu_.ordinal);
+    }
+    if (address + bytes > first.start + first.bytes && AllocationAt(address + bytes - 1).type != first.type) {
+      return Error(Code::kInvalidArgument, "ends before its {} bytes do", bytes);
+    }
+    return {};
+  }
+
+  Status Run(const Work& work, Stream stream) override {
+    const Status enqueued = Enqueue(work, stream);
+    return enqueued.ok() ? enqueued : parts_.health.Refuse(enqueued.Within(NameOf(work.header.signature.collective())));
+  }
+
+  Status Synchronize(Stream stream) override {
+    const SettingUp scope(gpu_);
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    if (cudaStreamIsCapturing(stream, &capture) == cudaSuccess && capture != cudaStreamCaptureStatusNone) {
+      return Error(Code::kInvalidUsage, "yaliCommSynchronize cannot wait for a stream that is being captured");
+    }
+    return FailOn(Check(cudaStreamSynchronize(stream), "wait for the stream"));
+  }
+
+  Status Drain() override {
+    const SettingUp scope(gpu_);
+    return FailOn(order_.WaitForAll());
+  }
+
+  bool Capturing() const override {
+    const OnGpu scope(gpu_);
+    return order_.Capturing();
+  }
+
+  const Memory& heap_memory() const override { return scratch_.heap_memory(); }
+  Status SetRegion(uint32_t id, const std::vector<char*>& bases) override { return scratch_.SetRegion(id, bases); }
+
+  void Wake(bool failed) override { executor_->Wake(failed); }
+  void Tick() override { executor_->Tick(); }
+  double tick_seconds() const override { return 0.05; }
+
+ private:
+  Status Enqueue(const Work& work, cudaStream_t stream) {
+    const OnGpu scope(gpu_);
+    if (!siblings_.empty()) YALI_TRY(CheckOwnStream(stream));
+    YALI_TRY(order_.Before(stream));
+    YALI_TRY(executor_->Enqueue(work, stream));
+    return order_.After(stream);
+  }
+
+  // Two ranks' halves of one call on one stream would each wait for the other.
+  Status CheckOwnStream(cudaStream_t stream) {
+    const uint64_t enqueue = reinterpret_cast<uintptr_t>(stream) << 16U | (++calls_ & 0xffffU);
+    parts_.control.board(parts_.links.rank()).last_enqueue.store(enqueue);
+    const bool shared = std::any_of(siblings_.begin(), siblings_.end(), [&](int peer) {
+      return parts_.control.board(peer).last_enqueue.load() == enqueue;
+    });
+    if (stream == cudaStreamPerThread || (stream != nullptr && stream != cudaStreamLegacy && !shared)) return {};
+    return Error(Code::kInvalidUsage,
+                 "ranks that are threads on one GPU each need a stream of their own, which is not the default stream");
+  }
+
+  // A failure of the communicator comes first, since it may be what broke the stream.
+  Status FailOn(const Status& status) {
+    if (status.ok()) return {};
+    YALI_TRY(parts_.health.Check());
+    return parts_.health.Refuse(status);
+  }
+
+  const Gpu gpu_;
+  const EngineParts parts_;
+  GpuScratch scratch_;
+  StreamOrder order_;
+  const std::unique_ptr<GpuExecutor> executor_;
+  std::vector<int> siblings_;  // The other ranks in this process on this GPU.
+  uint64_t calls_ = 0;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Engine>> StartGpuEngine(const EngineParts& parts, const Exchange& exchange,
+                                               std::string& fallback) {
+  // ChooseDevice has opened it once already.
+  YALI_ASSIGN(const Gpu gpu, OpenGpu(parts.facts[parts.links.rank()].device));
+  auto engine = std::make_unique<GpuEngine>(gpu, parts);
+  YALI_TRY(engine->Start(exchange, fallback));
+  return std::unique_ptr<Engine>(std::move(engine));
+}
+
+}  // namespace yali

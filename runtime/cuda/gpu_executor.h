@@ -1,0 +1,35 @@
+// The two ways to run a call on a GPU.
+#ifndef YALI_RUNTIME_CUDA_GPU_EXECUTOR_H_
+#define YALI_RUNTIME_CUDA_GPU_EXECUTOR_H_
+
+#include "runtime/cuda/gpu_scratch.h"
+
+namespace yali {
+
+class GpuExecutor {
+ public:
+  GpuExecutor() = default;
+  GpuExecutor(const GpuExecutor&) = delete;
+  GpuExecutor& operator=(const GpuExecutor&) = delete;
+  virtual ~GpuExecutor() = default;
+
+  // What each rank's scratch must hold, and how much of its start must be zeros.
+  virtual uint64_t scratch_bytes() const = 0;
+  virtual uint64_t zeroed_bytes() const = 0;
+
+  // The GPU's context is current for these. Start loads the kernels, since loading one later could wait for one that
+  // spins.
+  virtual Status Start(const Gpu& gpu, const GpuScratch& scratch) = 0;
+  virtual Status Enqueue(const Work& work, cudaStream_t stream) = 0;
+
+  // As Engine's.
+  virtual void Wake(bool failed) = 0;
+  virtual void Tick() = 0;
+};
+
+std::unique_ptr<GpuExecutor> MakeSpinExecutor(const EngineParts& parts);
+std::unique_ptr<GpuExecutor> MakeLeaderExecutor(const EngineParts& parts);
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_CUDA_GPU_EXECUTOR_H_

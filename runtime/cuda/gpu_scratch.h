@@ -1,0 +1,53 @@
+// The memory that a GPU communicator maps at init: its peers' scratch, the control block, and its kernels' own state.
+#ifndef YALI_RUNTIME_CUDA_GPU_SCRATCH_H_
+#define YALI_RUNTIME_CUDA_GPU_SCRATCH_H_
+
+#include "ipc/cuda/gpu_memory.h"
+#include "kernels/cuda/view.h"
+#include "runtime/engine.h"
+
+namespace yali {
+
+class GpuScratch {
+ public:
+  static constexpr uint64_t kStateBytes = 4096;
+
+  GpuScratch(const Gpu& gpu, const EngineParts& parts) : gpu_(gpu), parts_(parts) {}
+
+  // Collective. The scratch is in GPU memory if every rank is seen to reach every other's. If not, or if there is a
+  // `fallback` already, it is in pinned host memory, and `fallback` says why. Its first `zeroed` bytes are zeros.
+  Status Start(const Exchange& exchange, uint64_t bytes, uint64_t zeroed, std::string& fallback);
+
+  const Memory& heap_memory() const { return on_gpu_ ? shared_memory_ : private_memory_; }
+
+  // All as kernels address them.
+  GpuView View() const;
+  Strided scratch() const { return scratch_; }
+  Strided boards() const { return {control_.on_gpu, parts_.control.window().stride()}; }
+  char* state() const { return own_.base; }  // Zeros at first.
+
+  Status SetRegion(uint32_t id, const std::vector<char*>& bases) const;
+
+ private:
+  Status MapOwn();
+  Status TryGpuMemory(const Exchange& exchange, uint64_t bytes);
+  Status Probe(const Exchange& exchange) const;
+  Status UseHostMemory(const Exchange& exchange, uint64_t bytes);
+  Region* regions() const { return reinterpret_cast<Region*>(own_.base + kStateBytes); }
+
+  const Gpu gpu_;
+  const EngineParts parts_;
+  const GpuMemory private_memory_{gpu_, false};
+  const GpuMemory shared_memory_{gpu_, true};
+  Reservation own_;
+  std::vector<Cleanup> own_mappings_;
+  Pinned control_;
+  std::optional<Window> window_;
+  Pinned pinned_window_;
+  Strided scratch_{};
+  bool on_gpu_ = false;
+};
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_CUDA_GPU_SCRATCH_H_

@@ -1,0 +1,169 @@
+// Enqueues a call for ranks that take turns on a GPU. A rank whose buffers its leaders can reach runs no kernel at all,
+// so the GPU never has to switch to it.
+#include <algorithm>
+
+#include "kernels/cuda/leader.h"
+#include "runtime/cuda/gpu_executor.h"
+#include "runtime/leader_watch.h"
+
+namespace yali {
+namespace {
+
+// Writes and waits that go to a stream together. Each write is ordered after all that came before it on the stream.
+class Batch {
+ public:
+  void Write(uint32_t& word, uint32_t value) { Add(CU_STREAM_MEM_OP_WRITE_VALUE_32, &word).writeValue.value = value; }
+  void Write(uint64_t& word, uint64_t value) { Add(CU_STREAM_MEM_OP_WRITE_VALUE_64, &word).writeValue.value64 = value; }
+
+  void Pass(Gate& gate) {
+    auto& wait = Add(CU_STREAM_MEM_OP_WAIT_VALUE_64, &gate).waitValue;
+    wait.value64 = kGateMask;
+    wait.flags = CU_STREAM_WAIT_VALUE_AND;
+  }
+
+  Status Flush(cudaStream_t stream) {
+    if (count_ == 0) return {};
+    return Check(Cu().StreamBatchMemOp(stream, std::exchange(count_, 0), operations_, 0), "wait on the stream");
+  }
+
+ private:
+  CUstreamBatchMemOpParams& Add(CUstreamBatchMemOpType type, void* address) {
+    CUstreamBatchMemOpParams& operation = operations_[count_++];
+    operation = {};
+    operation.operation = type;
+    (type == CU_STREAM_MEM_OP_WAIT_VALUE_64 ? operation.waitValue.address : operation.writeValue.address) =
+        reinterpret_cast<CUdeviceptr>(address);
+    return operation;
+  }
+
+  CUstreamBatchMemOpParams operations_[3 * kMaxGpuRanks + 8];
+  unsigned count_ = 0;
+};
+
+class LeaderExecutor final : public GpuExecutor {
+ public:
+  explicit LeaderExecutor(const EngineParts& parts)
+      : parts_(parts),
+        rank_(parts.links.rank()),
+        leaders_(parts.placement.leaders),
+        leads_(std::count(leaders_.begin(), leaders_.end(), rank_) != 0),
+        watch_(parts.control, leaders_, rank_, parts.links.size(), parts.facts[rank_].timeout_seconds) {}
+
+  uint64_t scratch_bytes() const override { return parts_.tuning.ring; }
+  uint64_t zeroed_bytes() const override { return 0; }
+
+  Status Start(const Gpu& gpu, const GpuScratch& scratch) override {
+    static_assert(sizeof(LeaderState) <= GpuScratch::kStateBytes);
+    if (gpu.Attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) == 0) {
+      return Error(Code::kUnsupported,
+                   "streams cannot wait for values on this GPU; give each rank its own, or use MPS");
+    }
+    view_ = {.gpu = scratch.View(),
+             .desks = scratch.boards().Plus(offsetof(Board, desk)),
+             .scratch = scratch.scratch(),
+             .leader = static_cast<int>(std::find(leaders_.begin(), leaders_.end(), rank_) - leaders_.begin()),
+             .leaders = static_cast<int>(leaders_.size()),
+             .state = reinterpret_cast<LeaderState*>(scratch.state())};
+    return Check(LoadLeaderKernels(), "load Yali's kernels on this GPU");
+  }
+
+  Status Enqueue(const Work& call, cudaStream_t stream) override {
+    Work work = call;
+    // A sole leader is the only rank to touch its own buffers, unless a step writes what another still has to read.
+    const bool sole_leader = leads_ && leaders_.size() == 1;
+    if (sole_leader && (work.plan.columns == 1 || work.send != work.recv)) work.header.send = kUnused;
+    if (sole_leader) work.header.recv = kUnused;
+
+    // A rank that stages nothing arrives once for all the rounds.
+    const bool stages = work.header.Staged();
+    const uint32_t rounds = work.schedule.chunks;
+    const unsigned blocks = Blocks(work);
+    for (uint32_t round = 0; round < rounds; ++round) {
+      if (work.header.send == kStaged) YALI_TRY(Check(LaunchStage(view_, work, round, blocks, stream), kLaunching));
+      if (round == 0) YALI_TRY(WriteHeader(work, sole_leader, stream));
+      if (round == 0 || stages) Arrive();
+      if (leads_) YALI_TRY(Lead(work, round, blocks, stream));
+      if (round + 1 == rounds || stages) YALI_TRY(AwaitLeaders(stream));
+      if (work.header.recv == kStaged) YALI_TRY(Check(LaunchUnstage(view_, work, round, blocks, stream), kLaunching));
+    }
+    return {};
+  }
+
+  void Wake(bool failed) override {
+    if (failed) watch_.ReleaseStreams();
+  }
+
+  void Tick() override {
+    if (parts_.health.Aborted()) return;
+    const std::optional<Trouble> trouble = watch_.Look(parts_.health.AnyGone());
+    if (!trouble) return;
+    trouble->kind == StallKind::kSlow ? parts_.health.Warn(*trouble) : parts_.health.Notice(*trouble);
+  }
+
+ private:
+  static constexpr const char* kLaunching = "launch the kernel";
+
+  LeaderDesk& Desk(int rank) const { return *view_.desks.At<LeaderDesk>(rank); }
+
+  unsigned Blocks(const Work& work) const {
+    const uint64_t bytes = work.schedule.chunk_bytes * work.plan.rows * work.plan.columns;
+    return std::min<uint64_t>(DivideUp(bytes, uint64_t{kBlockThreads} * 32),
+                              uint64_t{kBlocksPerMultiprocessor} * parts_.placement.multiprocessors);
+  }
+
+  // A sole leader's kernel has its header as an argument, and only the watch reads the signature.
+  Status WriteHeader(const Work& work, bool sole_leader, cudaStream_t stream) {
+    Header& header = Desk(rank_).header;
+    batch_.Write(header.signature.shape, work.header.signature.shape);
+    batch_.Write(header.signature.count, work.header.signature.count);
+    if (sole_leader) return {};
+    batch_.Write(header.send, work.header.send);
+    batch_.Write(header.recv, work.header.recv);
+    if (work.op != RedOp::kPreMulSum) return {};
+    if (work.device_scalar == nullptr) {
+      batch_.Write(header.scalar, work.header.scalar);
+      return {};
+    }
+    return Check(cudaMemcpyAsync(&header.scalar, work.device_scalar, work.scalar_bytes, cudaMemcpyDefault, stream),
+                 "read the scalar");
+  }
+
+  void Arrive() {
+    for (const int leader : leaders_) batch_.Write(Desk(leader).go[rank_].state, kGateAwaited);
+    for (const int leader : leaders_) {
+      if (leader != rank_) batch_.Write(Desk(leader).ready[rank_].state, kGateOpen);
+    }
+  }
+
+  Status Lead(const Work& work, uint32_t round, unsigned blocks, cudaStream_t stream) {
+    for (int peer = 0; peer < parts_.links.size(); ++peer) {
+      if (peer != rank_) batch_.Pass(Desk(rank_).ready[peer]);
+    }
+    YALI_TRY(batch_.Flush(stream));
+    return Check(LaunchLead(view_, work, round, blocks, stream), kLaunching);
+  }
+
+  // A leader's own kernel is ahead of it on the stream. It still waits at its gate if a failure has to hold the stream.
+  Status AwaitLeaders(cudaStream_t stream) {
+    for (const int leader : leaders_) {
+      if (leader != rank_ || parts_.facts[rank_].exit_on_failure) batch_.Pass(Desk(leader).go[rank_]);
+    }
+    return batch_.Flush(stream);
+  }
+
+  const EngineParts parts_;
+  const int rank_;
+  const std::vector<int>& leaders_;
+  const bool leads_;
+  LeaderWatch watch_;
+  LeaderView view_{};
+  Batch batch_;
+};
+
+}  // namespace
+
+std::unique_ptr<GpuExecutor> MakeLeaderExecutor(const EngineParts& parts) {
+  return std::make_unique<LeaderExecutor>(parts);
+}
+
+}  // namespace yali

@@ -1,0 +1,109 @@
+#include "runtime/cuda/stream_order.h"
+
+#include <algorithm>
+
+namespace yali {
+namespace {
+
+constexpr const char* kOrdering = "order the call after the last";
+
+bool IsCapturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  const cudaError_t error = cudaStreamIsCapturing(stream, &status);
+  if (error != cudaSuccess) (void)cudaGetLastError();
+  return error == cudaErrorStreamCaptureImplicit || status != cudaStreamCaptureStatusNone;
+}
+
+}  // namespace
+
+StreamOrder::~StreamOrder() {
+  const SettingUp scope(gpu_);
+  if (shadow_ != nullptr) (void)cudaStreamDestroy(shadow_);
+  if (fork_ != nullptr) (void)cudaEventDestroy(fork_);
+  if (last_call_ != nullptr) (void)cudaEventDestroy(last_call_);
+}
+
+Status StreamOrder::Start() {
+  YALI_TRY(Check(cudaEventCreateWithFlags(&last_call_, cudaEventDisableTiming), "make an event"));
+  return Check(cudaEventCreateWithFlags(&fork_, cudaEventDisableTiming), "make an event");
+}
+
+Status StreamOrder::Before(cudaStream_t stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t capture_id = 0;
+  CUgraph graph = nullptr;
+  YALI_TRY(Check(Cu().StreamGetCaptureInfo(stream, &status, &capture_id, &graph, nullptr, nullptr), "use the stream"));
+  capture_ = nullptr;
+  if (status != CU_STREAM_CAPTURE_STATUS_NONE) return BeforeCaptured(stream, capture_id, graph);
+
+  const auto previous = last_stream_;
+  YALI_TRY(Check(cudaStreamGetId(stream, &last_stream_), "use the stream"));
+  if (previous == last_stream_ && !any_graph_) return {};
+  return Check(cudaStreamWaitEvent(stream, last_call_), kOrdering);
+}
+
+Status StreamOrder::After(cudaStream_t stream) {
+  return capture_ != nullptr ? AfterCaptured(stream) : Check(cudaEventRecord(last_call_, stream), kOrdering);
+}
+
+Status StreamOrder::BeforeCaptured(cudaStream_t stream, cuuint64_t id, CUgraph graph) {
+  constexpr size_t kMostCapturesAtOnce = 16;
+  any_graph_ = true;
+  const auto known = std::find_if(captures_.begin(), captures_.end(), [&](const Capture& one) { return one.id == id; });
+  if (known == captures_.end()) {
+    if (captures_.size() == kMostCapturesAtOnce) captures_.pop_front();
+    capture_ = &captures_.emplace_back(Capture{id, graph, stream, nullptr, {}});
+    YALI_TRY(Shadow(stream));
+    return Check(cudaStreamWaitEvent(stream, last_call_, cudaEventWaitExternal), kOrdering);
+  }
+  capture_ = &*known;
+  if (capture_->stream == stream) return {};
+  return Check(Cu().StreamUpdateCaptureDependencies(stream, capture_->last.data(), capture_->last.size(),
+                                                    CU_STREAM_ADD_CAPTURE_DEPENDENCIES),
+               kOrdering);
+}
+
+// A node after every call would cost each a microsecond or two, so the one node moves along.
+Status StreamOrder::AfterCaptured(cudaStream_t stream) {
+  Capture& capture = *capture_;
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUgraphNode* nodes = nullptr;
+  size_t count = 0;
+  YALI_TRY(Check(Cu().StreamGetCaptureInfo(stream, &status, nullptr, nullptr, &nodes, &count), kOrdering));
+  const std::vector<CUgraphNode> earlier = std::exchange(capture.last, std::vector(nodes, nodes + count));
+  capture.stream = stream;
+  if (capture.record == nullptr) {
+    return Check(Cu().GraphAddEventRecordNode(&capture.record, capture.graph, capture.last.data(), count, last_call_),
+                 kOrdering);
+  }
+  for (const CUgraphNode& node : earlier) {
+    YALI_TRY(Check(Cu().GraphRemoveDependencies(capture.graph, &node, &capture.record, 1), kOrdering));
+  }
+  for (const CUgraphNode& node : capture.last) {
+    YALI_TRY(Check(Cu().GraphAddDependencies(capture.graph, &node, &capture.record, 1), kOrdering));
+  }
+  return {};
+}
+
+Status StreamOrder::Shadow(cudaStream_t stream) {
+  const SettingUp scope(gpu_);
+  if (shadow_ == nullptr) {
+    cudaStream_t made = nullptr;
+    YALI_TRY(Check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "make a stream"));
+    shadow_ = made;
+  }
+  if (IsCapturing(shadow_)) return {};
+  YALI_TRY(Check(cudaEventRecord(fork_, stream), kOrdering));
+  YALI_TRY(Check(cudaStreamWaitEvent(shadow_, fork_), kOrdering));
+  return Check(Cu().StreamUpdateCaptureDependencies(shadow_, nullptr, 0, CU_STREAM_SET_CAPTURE_DEPENDENCIES),
+               kOrdering);
+}
+
+Status StreamOrder::WaitForAll() const { return Check(cudaEventSynchronize(last_call_), "wait for this rank's calls"); }
+
+bool StreamOrder::Capturing() const {
+  cudaStream_t shadow = shadow_;
+  return IsCapturing(cudaStreamLegacy) || (shadow != nullptr && IsCapturing(shadow));
+}
+
+}  // namespace yali

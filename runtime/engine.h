@@ -1,0 +1,74 @@
+// What a communicator needs of its device: one of the three executors, with the memory that it runs on.
+#ifndef YALI_RUNTIME_ENGINE_H_
+#define YALI_RUNTIME_ENGINE_H_
+
+#include <memory>
+
+#include "runtime/health.h"
+#include "runtime/tuning.h"
+
+struct CUstream_st;
+
+namespace yali {
+
+using Stream = CUstream_st*;
+
+// Only tests set these: to reach in seconds what would take days, and to pose as machines that they do not have.
+struct TestHooks {
+  uint64_t first_epoch = 0;
+  bool drop_peer_writes = false;
+  std::function<void(RankFacts&)> edit_facts;
+};
+
+// All of it outlives the engine.
+struct EngineParts {
+  Links& links;
+  const Control& control;
+  Health& health;
+  const Facts& facts;
+  const Placement& placement;
+  const Tuning& tuning;
+  const TestHooks& hooks;
+};
+
+class Engine {
+ public:
+  Engine() = default;
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  virtual ~Engine() = default;
+
+  // Whether the executor can reach a buffer that is not in the heap.
+  virtual Status CheckBuffer(const void* pointer, uint64_t bytes) const = 0;
+
+  // These three fail the communicator where they fail, a call during capture aside.
+  virtual Status Run(const Work& work, Stream stream) = 0;
+  virtual Status Synchronize(Stream stream) = 0;
+  // Waits for all the calls that have been made or replayed.
+  virtual Status Drain() = 0;
+
+  virtual bool Capturing() const = 0;
+
+  virtual const Memory& heap_memory() const = 0;
+  // Tells the executor where each rank's region `id` is mapped, or with no `bases`, that it has gone.
+  virtual Status SetRegion(uint32_t id, const std::vector<char*>& bases) = 0;
+
+  // From any thread. See Health.
+  virtual void Wake(bool failed) = 0;
+  // On the service thread, if tick_seconds() is not 0.
+  virtual void Tick() {}
+  virtual double tick_seconds() const { return 0; }
+};
+
+// Collective.
+Result<std::unique_ptr<Engine>> StartHostEngine(const EngineParts& parts, const Exchange& exchange);
+// Collective. Gives the reason in `fallback` if it turns out that the ranks cannot map each other's GPU memory.
+Result<std::unique_ptr<Engine>> StartGpuEngine(const EngineParts& parts, const Exchange& exchange,
+                                               std::string& fallback);
+
+// Resolves `device`, which may be kAutoDevice, and adds what there is to say of a GPU to `facts`.
+Status ChooseDevice(int device, int local_rank, RankFacts& facts);
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_ENGINE_H_

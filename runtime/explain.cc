@@ -1,0 +1,128 @@
+#include "runtime/explain.h"
+
+#include <algorithm>
+
+namespace yali {
+namespace {
+
+std::string Arguments(Signature signature) {
+  constexpr const char* kOps[] = {"sum", "prod", "max", "min", "avg", "pre-multiplied sum"};
+  const Collective collective = signature.collective();
+  if (collective == Collective::kBarrier) return "";
+  std::string text = fmt::format(" ({} x {}", signature.count, NameOf(signature.type()));
+  if (signature.op() < RedOp::kCopy) text += fmt::format(", {}", kOps[static_cast<int>(signature.op())]);
+  if (collective == Collective::kReduce || collective == Collective::kBroadcast || collective == Collective::kGather ||
+      collective == Collective::kScatter) {
+    text += fmt::format(", root {}", signature.root());
+  }
+  return text + ")";
+}
+
+const char* Has(const std::vector<int>& ranks) { return ranks.size() == 1 ? "has" : "have"; }
+
+std::string Absence(const Trouble& trouble, const Facts& facts) {
+  const std::string who = NameRanks(trouble.ranks, facts);
+  if (trouble.opened) return fmt::format("{} {} called it but stopped part-way", who, Has(trouble.ranks));
+  const std::string text = fmt::format("{} {} not called it", who, Has(trouble.ranks));
+  if (trouble.call <= 1) return text;
+  return fmt::format("{}; {} last call was #{}", text, trouble.ranks.size() == 1 ? "its" : "their", trouble.call - 1);
+}
+
+// The largest group of ranks with one signature is taken to be right; of equal groups, the one with the lowest rank.
+Status Mismatch(const Trouble& trouble) {
+  constexpr size_t kMostGroupsNamed = 4;
+  std::vector<std::vector<int>> groups;
+  for (int rank = 0; rank < static_cast<int>(trouble.signatures.size()); ++rank) {
+    const auto group = std::find_if(groups.begin(), groups.end(), [&](const std::vector<int>& ranks) {
+      return trouble.signatures[ranks[0]] == trouble.signatures[rank];
+    });
+    (group == groups.end() ? groups.emplace_back() : *group).push_back(rank);
+  }
+  std::stable_sort(groups.begin(), groups.end(), [](const auto& a, const auto& b) { return a.size() > b.size(); });
+  std::string text = fmt::format("call #{} differs between ranks", trouble.call);
+  std::vector<int> blamed;
+  for (size_t index = 0; index < groups.size(); ++index) {
+    const Signature signature = trouble.signatures[groups[index][0]];
+    if (index > 0) blamed.insert(blamed.end(), groups[index].begin(), groups[index].end());
+    if (index >= kMostGroupsNamed) continue;
+    text += fmt::format("{} {} called {}{}", index == 0 ? ":" : ";", NameRanks(groups[index]),
+                        NameOf(signature.collective()), Arguments(signature));
+  }
+  if (groups.size() > kMostGroupsNamed) text += fmt::format("; and {} more calls", groups.size() - kMostGroupsNamed);
+  std::sort(blamed.begin(), blamed.end());
+  return {Code::kMismatch, text, blamed};
+}
+
+Status Gone(const std::string& call, const Facts& facts, const Departures& departures) {
+  if (!departures.died.empty()) {
+    return Error(Code::kPeerFailed, "{} failed: {} {} died, or left by exiting without yaliCommDestroy", call,
+                 NameRanks(departures.died, facts), Has(departures.died))
+        .Blaming(departures.died);
+  }
+  return Error(Code::kPeerFailed, "{} failed: {} {} left the communicator", call, NameRanks(departures.left, facts),
+               Has(departures.left))
+      .Blaming(departures.left);
+}
+
+}  // namespace
+
+const char* NameOf(Collective collective) {
+  constexpr const char* kNames[] = {"all_reduce", "reduce", "reduce_scatter", "all_gather", "broadcast",
+                                    "all_to_all", "gather", "scatter",        "barrier"};
+  const auto index = static_cast<size_t>(collective);
+  return index < std::size(kNames) ? kNames[index] : "an unknown call";
+}
+
+const char* NameOf(DataType type) {
+  constexpr const char* kNames[] = {"int8",    "uint8",   "int32",   "uint32",   "int64",      "uint64",
+                                    "float16", "float32", "float64", "bfloat16", "float8e4m3", "float8e5m2"};
+  const auto index = static_cast<size_t>(type);
+  return index < std::size(kNames) ? kNames[index] : "an unknown type";
+}
+
+std::string NameRanks(const std::vector<int>& ranks, const Facts& facts) {
+  constexpr size_t kMostPlaced = 4;
+  std::string places;
+  for (size_t i = 0; i < std::min(ranks.size(), kMostPlaced); ++i) {
+    places += fmt::format("{}pid {} on {}", i == 0 ? "" : ", ", facts[ranks[i]].pid, facts[ranks[i]].host);
+  }
+  return fmt::format("{} ({}{})", NameRanks(ranks), places, ranks.size() > kMostPlaced ? ", ..." : "");
+}
+
+std::vector<int> RanksIn(uint32_t bits) {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < kMaxGpuRanks; ++rank) {
+    if ((bits >> rank & 1U) != 0) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+Trouble TroubleFrom(const Stall& stall, int ranks) {
+  return {
+      stall.kind, stall.call, {stall.signatures, stall.signatures + ranks}, RanksIn(stall.ranks), stall.opened != 0};
+}
+
+Status Explain(const Trouble& trouble, int witness, const Facts& facts, const Departures& departures) {
+  const Signature signature = trouble.signatures[0];
+  const std::string call = fmt::format("{} #{}{}", NameOf(signature.collective()), trouble.call, Arguments(signature));
+  switch (trouble.kind) {
+    case StallKind::kMismatch:
+      return Mismatch(trouble);
+    case StallKind::kGone:
+      return Gone(call, facts, departures);
+    case StallKind::kStale:
+      return Error(Code::kInvalidUsage, "{} failed: it uses a buffer that {} {} deregistered; capture the graph again",
+                   call, NameRanks(trouble.ranks, facts), Has(trouble.ranks))
+          .Blaming(trouble.ranks);
+    case StallKind::kSlow:
+      return Error(Code::kTimeout, "{} has waited {} s, and will give up at {} s: {}", call, kSlowWaitSeconds,
+                   facts[witness].timeout_seconds, Absence(trouble, facts))
+          .Blaming(trouble.ranks);
+    default:
+      return Error(Code::kTimeout, "{} timed out after {} s: {}", call, facts[witness].timeout_seconds,
+                   Absence(trouble, facts))
+          .Blaming(trouble.ranks);
+  }
+}
+
+}  // namespace yali

@@ -1,0 +1,38 @@
+// Puts a call that went wrong into words: which call, which ranks, where they are.
+#ifndef YALI_RUNTIME_EXPLAIN_H_
+#define YALI_RUNTIME_EXPLAIN_H_
+
+#include "kernels/halt.h"
+#include "runtime/facts.h"
+
+namespace yali {
+
+const char* NameOf(Collective collective);
+const char* NameOf(DataType type);
+
+// What one rank saw of a call.
+struct Trouble {
+  StallKind kind;
+  uint64_t call;
+  std::vector<Signature> signatures;  // All ranks' for a mismatch; otherwise the first is the witness's.
+  std::vector<int> ranks;             // Those that were missing, or whose buffer was stale.
+  bool opened;                        // Whether they had made the call.
+};
+
+std::vector<int> RanksIn(uint32_t bits);
+Trouble TroubleFrom(const Stall& stall, int ranks);
+
+// The ranks that are no longer there.
+struct Departures {
+  std::vector<int> died;
+  std::vector<int> left;
+};
+
+Status Explain(const Trouble& trouble, int witness, const Facts& facts, const Departures& departures);
+
+// "rank 2 (pid 4711 on node-a)"
+std::string NameRanks(const std::vector<int>& ranks, const Facts& facts);
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_EXPLAIN_H_

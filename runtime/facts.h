@@ -1,0 +1,48 @@
+// What each rank tells the others at init. All that follows is worked out from these, the same way on every rank.
+#ifndef YALI_RUNTIME_FACTS_H_
+#define YALI_RUNTIME_FACTS_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/settings.h"
+#include "bootstrap/bootstrap.h"
+
+namespace yali {
+
+struct RankFacts {
+  std::string host;
+  int pid = 0;
+  uint64_t process = 0;  // Equal for threads of one process.
+  double timeout_seconds = 0;
+  ForcedAlgorithm algorithm = ForcedAlgorithm::kNone;
+  bool disable_ipc = false;
+  bool exit_on_failure = false;
+  uint64_t memory_bytes = 0;  // Of its device.
+
+  int device = kHostDevice;
+  std::string gpu_uuid;
+  std::string gpu_name;
+  bool mps = false;
+  uint32_t multiprocessors = 0;
+  uint32_t work_queues = 0;
+};
+
+using Facts = std::vector<RankFacts>;
+
+// Of a rank on the host.
+RankFacts OwnFacts(const Settings& settings);
+
+// Fails on every rank if any has no facts to give.
+Result<Facts> GatherFacts(Bootstrap& bootstrap, const Exchange& exchange, const Result<RankFacts>& mine);
+
+// With "?" for whatever a protobuf string, a JSON string or a message could not hold as it is.
+std::string Printable(std::string text);
+
+// Changes in the child of a fork.
+uint64_t ProcessToken();
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_FACTS_H_

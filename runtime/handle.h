@@ -1,0 +1,58 @@
+// What stands behind a yaliComm_t, and how every function of the C API turns a Status into a code and a message.
+#ifndef YALI_RUNTIME_HANDLE_H_
+#define YALI_RUNTIME_HANDLE_H_
+
+#include <yali/yali.h>
+
+#include <exception>
+#include <list>
+#include <new>
+
+#include "runtime/communicator.h"
+
+#define YALI_EXPORT __attribute__((visibility("default")))
+
+struct YaliComm {
+  std::unique_ptr<yali::Communicator> communicator;
+  std::mutex mutex;
+  // The last is the latest. Earlier ones stay a while, since another thread may still be reading one.
+  std::list<std::string> errors;
+};
+
+namespace yali {
+
+// Keeps the message of a failure for yaliGetLastError, and logs it unless it is the communicator's own, which is
+// logged.
+yaliResult_t Record(yaliComm_t comm, const Status& failure);
+const char* LastError(yaliComm_t comm);
+
+// Runs `body`, which returns a Status. No exception leaves the library.
+template <typename Body>
+yaliResult_t Guard(yaliComm_t comm, const Body& body) noexcept {
+  try {
+    const Status status = body();
+    return status.ok() ? yaliSuccess : Record(comm, status);
+  } catch (const std::bad_alloc&) {
+    return yaliOutOfMemory;
+  } catch (const std::exception& exception) {
+    return Record(comm, Status(Code::kSystemError, exception.what()));
+  }
+}
+
+Status Unusable(yaliComm_t comm, const char* function);
+
+// The same, for a body that takes the communicator.
+template <typename Body>
+yaliResult_t With(yaliComm_t comm, const char* function, const Body& body) noexcept {
+  if (comm == nullptr || comm->communicator->Inherited())
+    return Guard(nullptr, [&] { return Unusable(comm, function); });
+  return Guard(comm, [&] { return body(*comm->communicator); });
+}
+
+// Meets the peers through `join`, and makes the communicator. Every way to init ends here.
+using Join = std::function<Result<std::unique_ptr<Links>>(Options& options, const Deadline& deadline)>;
+yaliResult_t Init(yaliComm_t* comm, const yaliConfig* config, const Join& join) noexcept;
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_HANDLE_H_

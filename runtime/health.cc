@@ -1,0 +1,151 @@
+#include "runtime/health.h"
+
+#include <cstdio>
+
+#include "base/log.h"
+
+namespace yali {
+namespace {
+
+Status StatusOf(const Verdict& verdict, int ranks) {
+  std::vector<int> blamed;
+  for (int rank = 0; rank < ranks; ++rank) {
+    if (verdict.blamed[rank]) blamed.push_back(rank);
+  }
+  return {verdict.code, verdict.message, blamed};
+}
+
+}  // namespace
+
+// Not exit(): the program's own threads go on running, and its handlers might wait for a stream that is being held.
+void ExitAfterFailure() {
+  Log(LogLevel::kError, "ending the process, as YALI_ON_FAILURE=exit asks");
+  if (ftrylockfile(stdout) == 0) (void)fflush(stdout);
+  _exit(kFailureExitCode);
+}
+
+Health::Health(Links& links, const Control& control, const Facts& facts, std::function<void(bool)> wake)
+    : links_(links),
+      control_(control),
+      facts_(facts),
+      wake_(std::move(wake)),
+      exits_(facts[links.rank()].exit_on_failure) {
+  std::atomic_ref(control_.board(links_.rank()).report.released).store(exits_ ? 0 : 1);
+}
+
+void Health::Poll() {
+  if (!Aborted()) return;
+  const std::lock_guard lock(mutex_);
+  Adopt({});
+}
+
+bool Health::Untold() {
+  const std::lock_guard lock(mutex_);
+  return Aborted() && !told_;
+}
+
+bool Health::Is(const Status& status) {
+  const std::lock_guard lock(mutex_);
+  return !failure_.ok() && failure_.message() == status.message();
+}
+
+Status Health::Tell() {
+  const std::lock_guard lock(mutex_);
+  Adopt({});
+  told_ = true;
+  return failure_;
+}
+
+void Health::Notice(const Status& status) {
+  const std::lock_guard lock(mutex_);
+  Stake(status);
+  Adopt({});
+}
+
+void Health::Notice(const Trouble& trouble) { Notice(ExplainFor(links_.rank(), trouble)); }
+
+Status Health::Fail(const Status& status) {
+  Notice(status);
+  return Tell();
+}
+
+Status Health::Fail(const Trouble& trouble) { return Fail(ExplainFor(links_.rank(), trouble)); }
+
+Status Health::Refuse(const Status& error) {
+  const int rank = links_.rank();
+  Status own = error.Blaming({rank});
+  const std::lock_guard lock(mutex_);
+  Stake({Code::kPeerFailed, fmt::format("{} failed: {}", NameRanks({rank}, facts_), error.message()), {rank}});
+  // Where all ranks make the same mistake, each should hear of its own, however quickly a peer's arrived.
+  if (!failure_.ok() && !told_) {
+    failure_ = own;
+    Log(LogLevel::kError, "rank {}: {}", rank, own.message());
+  }
+  Adopt(own);
+  told_ = true;
+  return own;
+}
+
+void Health::Abort() {
+  const std::lock_guard lock(mutex_);
+  exits_ = false;  // The program asked for this, and so knows.
+  Stake(Error(Code::kAborted, "{} aborted the communicator", NameRanks({links_.rank()}, facts_))
+            .Blaming({links_.rank()}));
+  Adopt({});
+}
+
+void Health::Warn(const Trouble& trouble) const {
+  Log(LogLevel::kWarn, "rank {}: {}", links_.rank(), ExplainFor(links_.rank(), trouble).message());
+}
+
+void Health::MarkGone(int rank, Presence how) {
+  Presence here = Presence::kHere;
+  control_.board(rank).presence.compare_exchange_strong(here, how);
+  std::atomic_ref(control_.halt().gone).store(1);  // After the above, so that whoever sees it finds out who.
+  if (!woken_for_gone_.exchange(true)) wake_(false);
+}
+
+Status Health::ExplainFor(int witness, const Trouble& trouble) const {
+  Departures departures;
+  for (int rank = 0; rank < links_.size(); ++rank) {
+    const Presence presence = control_.board(rank).presence.load();
+    if (presence != Presence::kHere) (presence == Presence::kDied ? departures.died : departures.left).push_back(rank);
+  }
+  return Explain(trouble, witness, facts_, departures);
+}
+
+void Health::Stake(const Status& status) {
+  std::atomic<int>& verdict_of = control_.board(0).verdict_of;
+  if (verdict_of.load() == 0) {
+    // A kernel cannot stake anything, so its fault comes first.
+    Status first = status;
+    for (int rank = links_.size() - 1; rank >= 0 && facts_[0].device != kHostDevice; --rank) {
+      Stall& fault = control_.board(rank).report.fault;
+      if (std::atomic_ref(fault.kind).load() != StallKind::kNone)
+        first = ExplainFor(rank, TroubleFrom(fault, links_.size()));
+    }
+    Verdict& verdict = control_.board(links_.rank()).verdict;
+    verdict.code = first.code();
+    first.message().copy(verdict.message, sizeof verdict.message - 1);
+    for (const int rank : first.ranks()) {
+      if (rank >= 0 && rank < links_.size()) verdict.blamed[rank] = true;
+    }
+    int nobody = 0;
+    verdict_of.compare_exchange_strong(nobody, links_.rank() + 1);
+  }
+  std::atomic_ref(control_.halt().abort).store(1);
+}
+
+void Health::Adopt(const Status& own) {
+  if (!failure_.ok()) return;
+  Stake(Error(Code::kSystemError, "the abort word was overwritten"));
+  const Status verdict = StatusOf(control_.board(control_.board(0).verdict_of.load() - 1).verdict, links_.size());
+  failure_ = own.ok() ? verdict : own;
+  Log(LogLevel::kError, "rank {}: {}", links_.rank(), failure_.message());
+  if (exits_) ExitAfterFailure();
+  std::atomic_ref(control_.board(links_.rank()).report.released).store(1);
+  wake_(true);
+  links_.Fail(verdict);
+}
+
+}  // namespace yali

@@ -1,0 +1,68 @@
+// A communicator's first failure. Whoever sees one stakes it in the control block; all ranks then take on the same.
+#ifndef YALI_RUNTIME_HEALTH_H_
+#define YALI_RUNTIME_HEALTH_H_
+
+#include <mutex>
+
+#include "runtime/control.h"
+#include "runtime/explain.h"
+
+namespace yali {
+
+// What a process exits with under YALI_ON_FAILURE=exit.
+constexpr int kFailureExitCode = 70;
+[[noreturn]] void ExitAfterFailure();
+
+// Any thread may call any of this. Those that return a Status return the failure that stands.
+class Health {
+ public:
+  // `wake` makes this rank's waits look at the halt words again; it is told whether the communicator has failed.
+  Health(Links& links, const Control& control, const Facts& facts, std::function<void(bool failed)> wake);
+
+  bool Aborted() const { return std::atomic_ref(control_.halt().abort).load(std::memory_order_acquire) != 0; }
+  bool AnyGone() const { return std::atomic_ref(control_.halt().gone).load(std::memory_order_acquire) != 0; }
+
+  // For the program.
+  Status Check() { return Aborted() ? Tell() : Status(); }
+  // Whether there is a failure that the program has not been given.
+  bool Untold();
+  bool Is(const Status& status);
+  // For the service thread.
+  void Poll();
+
+  // A failure that is the same for all ranks.
+  Status Fail(const Status& status);
+  Status Fail(const Trouble& trouble);
+  // This rank's own error, which its peers get as Code::kPeerFailed. The caller gets it back, whatever else has failed.
+  Status Refuse(const Status& error);
+  void Abort();
+
+  // These do the same for the service thread, so the program has not been told yet.
+  void Notice(const Status& status);
+  void Notice(const Trouble& trouble);
+
+  void Warn(const Trouble& trouble) const;
+  void MarkGone(int rank, Presence how);
+
+ private:
+  Status Tell();
+  Status ExplainFor(int witness, const Trouble& trouble) const;
+  // With the mutex held.
+  void Stake(const Status& status);
+  void Adopt(const Status& own);
+
+  Links& links_;
+  const Control& control_;
+  const Facts& facts_;
+  const std::function<void(bool)> wake_;
+  std::atomic<bool> woken_for_gone_ = false;
+
+  std::mutex mutex_;
+  Status failure_;
+  bool told_ = false;
+  bool exits_;
+};
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_HEALTH_H_

@@ -1,0 +1,10 @@
+/* The version of these headers. */
+#ifndef YALI_VERSION_H_
+#define YALI_VERSION_H_
+
+#define YALI_VERSION_MAJOR 0
+#define YALI_VERSION_MINOR 1
+#define YALI_VERSION_PATCH 0
+#define YALI_VERSION_STRING "0.1.0"
+
+#endif /* YALI_VERSION_H_ */

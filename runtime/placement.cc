@@ -1,0 +1,126 @@
+#include "runtime/placement.h"
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/halt.h"
+#include "kernels/places.h"
+
+namespace yali {
+namespace {
+
+template <typename Predicate>
+std::vector<int> RanksWhere(const Facts& facts, const Predicate& predicate) {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < static_cast<int>(facts.size()); ++rank) {
+    if (predicate(facts[rank])) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+Status CheckAgreement(const Facts& facts) {
+  const auto on_host = RanksWhere(facts, [](const RankFacts& rank) { return rank.device == kHostDevice; });
+  const auto on_gpus = RanksWhere(facts, [](const RankFacts& rank) { return rank.device != kHostDevice; });
+  if (!on_host.empty() && !on_gpus.empty()) {
+    return Error(Code::kInvalidUsage,
+                 "{} would use the host and {} a GPU, but a communicator's buffers are all of one kind; check "
+                 "YALI_DEVICE and CUDA_VISIBLE_DEVICES",
+                 NameRanks(on_host), NameRanks(on_gpus))
+        .Blaming(on_host.size() <= on_gpus.size() ? on_host : on_gpus);
+  }
+  if (on_gpus.size() > kMaxGpuRanks) {
+    return Error(Code::kUnsupported, "{} ranks would use GPUs, and a communicator can have at most {} that do",
+                 on_gpus.size(), kMaxGpuRanks);
+  }
+  const auto odd = RanksWhere(facts, [&](const RankFacts& rank) { return rank.algorithm != facts[0].algorithm; });
+  if (odd.empty()) return {};
+  return Error(Code::kMismatch, "YALI_ALGO differs between rank 0 and {}", NameRanks(odd)).Blaming(odd);
+}
+
+// Ranks in one process that share a work queue would each wait for a call that is queued behind their own.
+Status CheckWorkQueues(const Facts& facts, const RankFacts& one) {
+  const auto threads = RanksWhere(
+      facts, [&](const RankFacts& rank) { return rank.process == one.process && rank.gpu_uuid == one.gpu_uuid; });
+  if (threads.size() <= one.work_queues) return {};
+  return Error(Code::kUnsupported,
+               "{} are threads on one GPU, which needs a work queue for each, and their process has {}; raise "
+               "CUDA_DEVICE_MAX_CONNECTIONS or use processes",
+               NameRanks(threads), one.work_queues)
+      .Blaming(threads);
+}
+
+void ChooseForGpus(const Facts& facts, Placement& placement) {
+  std::map<std::string, std::vector<int>> sharing;
+  for (int rank = 0; rank < static_cast<int>(facts.size()); ++rank) {
+    std::vector<int>& ranks = sharing[facts[rank].gpu_uuid];
+    if (ranks.empty()) placement.leaders.push_back(rank);
+    ranks.push_back(rank);
+    placement.multiprocessors =
+        rank == 0 ? facts[0].multiprocessors : std::min(placement.multiprocessors, facts[rank].multiprocessors);
+  }
+  placement.gpus = static_cast<int>(sharing.size());
+  placement.kind = PlacementKind::kOwnGpus;
+  placement.reason = "each rank has a GPU of its own, so kernels wait for each other";
+  for (const auto& [uuid, ranks] : sharing) {
+    placement.most_sharing = std::max(placement.most_sharing, static_cast<int>(ranks.size()));
+    const auto all = [&, &ranks = ranks](const auto& predicate) {
+      return std::all_of(ranks.begin(), ranks.end(), [&](int rank) { return predicate(facts[rank]); });
+    };
+    const uint64_t process = facts[ranks[0]].process;
+    if (ranks.size() == 1 || placement.kind == PlacementKind::kTimeSliced) continue;
+    if (all([&](const RankFacts& rank) { return rank.process == process; })) {
+      placement.kind = PlacementKind::kThreads;
+      placement.reason = "{} are threads on one GPU, so kernels wait for each other";
+    } else if (all([](const RankFacts& rank) { return rank.mps; })) {
+      placement.kind = PlacementKind::kMps;
+      placement.reason = "{} share a GPU under MPS, so kernels wait for each other";
+    } else {
+      placement.kind = PlacementKind::kTimeSliced;
+      placement.reason = "{} take turns on one GPU, so streams wait and a leader runs the kernel";
+    }
+    placement.reason.replace(0, 2, NameRanks(ranks));
+  }
+  const auto disabled = RanksWhere(facts, [](const RankFacts& rank) { return rank.disable_ipc; });
+  if (!disabled.empty()) placement.fallback = fmt::format("YALI_DISABLE_IPC is set on {}", NameRanks(disabled));
+}
+
+}  // namespace
+
+Result<Placement> ChoosePlacement(const Facts& facts) {
+  YALI_TRY(CheckAgreement(facts));
+  Placement placement;
+  placement.heap_limit = kMaxRegionBytes;
+  for (const RankFacts& rank : facts) {
+    placement.heap_limit = std::min(placement.heap_limit, rank.memory_bytes);
+    placement.strict |= rank.exit_on_failure;
+  }
+  if (facts[0].device == kHostDevice) {
+    placement.heap_limit /= facts.size();
+    placement.reason = "the buffers are in host memory";
+    return placement;
+  }
+  for (const RankFacts& rank : facts) YALI_TRY(CheckWorkQueues(facts, rank));
+  ChooseForGpus(facts, placement);
+  return placement;
+}
+
+// The names in `facts` were made printable before they were sent.
+std::string DescribeAsJson(int rank, const Facts& facts, const Placement& placement) {
+  constexpr const char* kKinds[] = {"host", "own-gpus", "mps", "threads", "time-sliced"};
+  const char* executor = placement.kind == PlacementKind::kTimeSliced ? "leader" : "spinning-kernel";
+  const char* link = placement.gpus == 1 ? "gpu-memory" : "peer-access";
+  if (!placement.fallback.empty()) link = "pinned-host-memory";
+  if (placement.kind == PlacementKind::kHost) executor = "host", link = "shared-memory";
+  std::string json = fmt::format(
+      R"({{"rank":{},"size":{},"placement":"{}","executor":"{}","link":"{}","reason":"{}","fallback":"{}","ranks":[)",
+      rank, facts.size(), kKinds[static_cast<int>(placement.kind)], executor, link, placement.reason,
+      Printable(placement.fallback));
+  for (size_t peer = 0; peer < facts.size(); ++peer) {
+    const RankFacts& one = facts[peer];
+    json += fmt::format(R"({}{{"rank":{},"pid":{},"host":"{}","device":{},"gpu":"{}","gpu_name":"{}","mps":{}}})",
+                        peer == 0 ? "" : ",", peer, one.pid, one.host, one.device, one.gpu_uuid, one.gpu_name, one.mps);
+  }
+  return json + "]}";
+}
+
+}  // namespace yali

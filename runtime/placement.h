@@ -1,0 +1,32 @@
+// How the ranks will wait for each other: a pure function of where they are.
+#ifndef YALI_RUNTIME_PLACEMENT_H_
+#define YALI_RUNTIME_PLACEMENT_H_
+
+#include "runtime/facts.h"
+
+namespace yali {
+
+enum class PlacementKind { kHost, kOwnGpus, kMps, kThreads, kTimeSliced };
+
+struct Placement {
+  PlacementKind kind = PlacementKind::kHost;
+  int gpus = 0;
+  int most_sharing = 1;          // The most ranks on any one GPU.
+  uint32_t multiprocessors = 0;  // The fewest that any rank has.
+  std::vector<int> leaders;      // The lowest rank on each GPU.
+  uint64_t heap_limit = 0;
+  bool strict = false;  // Some rank takes a drained stream for a success.
+  std::string reason;
+  // Why GPU ranks go through pinned host memory. Empty if they map each other's GPU memory.
+  std::string fallback;
+};
+
+// Refuses what cannot work, with the same error on every rank.
+Result<Placement> ChoosePlacement(const Facts& facts);
+
+// What yaliCommDescribe gives.
+std::string DescribeAsJson(int rank, const Facts& facts, const Placement& placement);
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_PLACEMENT_H_

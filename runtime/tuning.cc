@@ -1,0 +1,139 @@
+#include "runtime/tuning.h"
+
+#include <algorithm>
+
+namespace yali {
+namespace {
+
+constexpr uint64_t kKiB = 1024;
+constexpr uint64_t kMiB = 1024 * kKiB;
+constexpr uint64_t kNever = ~uint64_t{0};
+// Chunks keep a buffer's alignment for 16-byte accesses, and where there is room, for whole cache lines.
+constexpr uint64_t kPack = 16;
+constexpr uint64_t kLine = 128;
+
+Tuning ForHost(uint64_t ranks) {
+  // In one-shot every rank reads all inputs. That pays while the wait for a flag costs more than the reading.
+  return {.one_shot_call = ranks == 2 ? 4 * kKiB : std::max<uint64_t>(16 * kKiB / ranks, 256),
+          .inbox = 64 * kKiB,
+          .ring = 4 * kMiB,
+          .ring_chunk = ranks == 2 ? 32 * kKiB : 128 * kKiB,
+          .direct_chunk = kMiB,
+          .lane_share = kNever,
+          .wide_call = kNever,
+          .narrow_lanes = 1,
+          .wide_lanes = 1,
+          .leaders = 0,
+          .forced = {}};
+}
+
+// Measured on one H100 under MPS. Narrow calls leave most of the GPU free, so that several communicators fit at once.
+Tuning ForSharedGpu(uint64_t ranks, const Placement& placement) {
+  const uint32_t blocks = 2 * placement.multiprocessors / placement.most_sharing;
+  return {.one_shot_call = 512 * kKiB / ranks,
+          .inbox = 2 * kMiB / ranks,
+          .ring = 32 * kMiB,
+          .ring_chunk = 16 * kKiB,
+          .direct_chunk = kNever,
+          .lane_share = 8 * kKiB,
+          .wide_call = 16 * kMiB / ranks,
+          .narrow_lanes = std::clamp(blocks / 4, 1U, 32U),
+          .wide_lanes = std::clamp(blocks, 1U, 256U),
+          .leaders = 0,
+          .forced = {}};
+}
+
+// Not measured. A link is full long before the GPU is, so few blocks do, each with a large chunk.
+Tuning ForOwnGpus(uint64_t ranks, const Placement& placement) {
+  const uint32_t lanes = std::clamp(placement.multiprocessors / 4, 1U, 32U);
+  return {.one_shot_call = 2 * kMiB / ranks / 2,
+          .inbox = 2 * kMiB / ranks,
+          .ring = 32 * kMiB,
+          .ring_chunk = 64 * kKiB,
+          .direct_chunk = kNever,
+          .lane_share = 8 * kKiB,
+          .wide_call = kNever,
+          .narrow_lanes = lanes,
+          .wide_lanes = lanes,
+          .leaders = 0,
+          .forced = {}};
+}
+
+// Every round can cost each rank a turn on the GPU, so rounds are as large as the scratch allows.
+Tuning ForLeaders(const Placement& placement) {
+  Tuning tuning{};
+  tuning.ring = kNever;
+  tuning.leaders = static_cast<int>(placement.leaders.size());
+  return tuning;
+}
+
+Schedule Cut(const Plan& plan, Algorithm algorithm, uint64_t lanes, uint64_t chunk_bytes) {
+  const uint64_t chunks = std::max<uint64_t>(DivideUp(plan.block_bytes, chunk_bytes), 1);
+  return {algorithm, static_cast<uint32_t>(std::min(lanes, chunks)), static_cast<uint32_t>(chunks), chunk_bytes, 0};
+}
+
+uint64_t Share(uint64_t bytes, uint64_t parts, uint64_t unit) {
+  return std::max(RoundUp(DivideUp(bytes, parts), unit), unit);
+}
+
+uint64_t Lanes(const Tuning& tuning, uint64_t bytes, uint32_t most) {
+  return most == 1 ? 1 : std::clamp<uint64_t>(DivideUp(bytes, tuning.lane_share), 1, most);
+}
+
+// The largest chunk of which `copies` fit in the ring for each of the plan's slots.
+uint64_t Room(const Tuning& tuning, const Plan& plan, uint64_t copies) {
+  const uint64_t room = tuning.ring / copies / plan.Slots();
+  return room >= kLine ? room / kLine * kLine : room / kPack * kPack;
+}
+
+Shape LeaderShape(const Tuning& tuning, Signature signature, int ranks) {
+  const Plan plan = MakePlan(signature, ranks, tuning.leaders);
+  const uint64_t rounds = std::max<uint64_t>(DivideUp(plan.block_bytes, Room(tuning, plan, 1)), 1);
+  const uint64_t chunk = std::min(Share(plan.block_bytes, rounds, kLine), Room(tuning, plan, 1));
+  return {plan, Cut(plan, Algorithm::kTwoShot, 1, chunk)};
+}
+
+Shape SlicedShape(const Tuning& tuning, Signature signature, int ranks) {
+  const Plan plan = MakePlan(signature, ranks, ranks);
+  const uint64_t lanes = Lanes(tuning, plan.block_bytes * plan.columns,
+                               plan.total_bytes >= tuning.wide_call ? tuning.wide_lanes : tuning.narrow_lanes);
+  const uint64_t share = Share(plan.block_bytes, lanes, kLine);
+  const bool ring = tuning.forced == ForcedAlgorithm::kRing ||
+                    (tuning.forced == ForcedAlgorithm::kNone && share > 2 * tuning.ring_chunk);
+  const uint64_t most = ring ? std::min(tuning.ring_chunk, Room(tuning, plan, 3 * lanes)) : Room(tuning, plan, lanes);
+  Schedule schedule = Cut(plan, ring ? Algorithm::kRing : Algorithm::kTwoShot, lanes, std::min(share, most));
+  schedule.direct_bytes = std::min(Share(plan.block_bytes, schedule.lanes, kLine), tuning.direct_chunk);
+  return {plan, schedule};
+}
+
+}  // namespace
+
+Tuning ChooseTuning(const Placement& placement, int ranks, ForcedAlgorithm forced, uint64_t scratch_bytes) {
+  Tuning tuning = placement.kind == PlacementKind::kHost         ? ForHost(ranks)
+                  : placement.kind == PlacementKind::kTimeSliced ? ForLeaders(placement)
+                  : placement.kind == PlacementKind::kOwnGpus    ? ForOwnGpus(ranks, placement)
+                                                                 : ForSharedGpu(ranks, placement);
+  const uint64_t inboxes = placement.kind == PlacementKind::kHost ? 2 : 2 * ranks;
+  tuning.inbox = std::min(tuning.inbox, scratch_bytes / 4 / inboxes) / kLine * kLine;
+  tuning.ring = std::min(tuning.ring, scratch_bytes - inboxes * tuning.inbox) / kLine * kLine;
+  // Each lane needs room for three chunks of two slots for each rank.
+  const auto most_lanes = static_cast<uint32_t>(std::clamp<uint64_t>(tuning.ring / (6 * kLine * ranks), 1, 1024));
+  tuning.narrow_lanes = std::min(tuning.narrow_lanes, most_lanes);
+  tuning.wide_lanes = std::min(tuning.wide_lanes, most_lanes);
+  tuning.forced = forced;
+  if (forced != ForcedAlgorithm::kNone) tuning.one_shot_call = forced == ForcedAlgorithm::kOneShot ? tuning.inbox : 0;
+  return tuning;
+}
+
+Shape ChooseShape(const Tuning& tuning, Signature signature, int ranks) {
+  if (tuning.leaders != 0) return LeaderShape(tuning, signature, ranks);
+  const Plan whole = MakePlan(signature, ranks, 1);
+  if (whole.total_bytes <= tuning.one_shot_call) {
+    const uint64_t lanes = Lanes(tuning, whole.total_bytes, tuning.narrow_lanes);
+    const Schedule schedule = Cut(whole, Algorithm::kOneShot, lanes, Share(whole.block_bytes, lanes, kPack));
+    if (schedule.ScratchBytes(whole) <= tuning.inbox) return {whole, schedule};
+  }
+  return SlicedShape(tuning, signature, ranks);
+}
+
+}  // namespace yali
