@@ -4,6 +4,7 @@ yali_library(
     name = "bootstrap",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    data = ["//bootstrap/mpi:plugins"],
     linkopts = [
         "-ldl",
         "-pthread",
@@ -15,6 +16,7 @@ yali_library(
     ],
     deps = [
         "//base",
+        "//bootstrap/mpi:interface",
         "//proto:wire",
         "//tools/build/deps:libuv",
         "//tools/build/deps:sodium",

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -14,6 +15,7 @@ namespace {
 struct Registry {
   std::vector<bool> open;  // By descriptor.
   std::vector<const void*> abandoned;
+  bool hung_up = false;
 };
 
 // None of these has a destructor, so the service thread may use them while exit() runs.
@@ -62,9 +64,18 @@ void Abandon(const void* inherited) {
   registry->abandoned.push_back(inherited);
 }
 
+void HangUpForGood() {
+  const auto lock = HoldOffForks();
+  registry->hung_up = true;
+  for (size_t fd = 0; fd < registry->open.size(); ++fd) {
+    if (registry->open[fd]) shutdown(static_cast<int>(fd), SHUT_RDWR);
+  }
+}
+
 Result<Socket> Socket::Open(std::string_view what, const std::function<int()>& open) {
   auto lock = HoldOffForks();
-  const int fd = AboveStandardStreams(open());
+  errno = ESHUTDOWN;
+  const int fd = registry->hung_up ? -1 : AboveStandardStreams(open());
   if (fd < 0) {
     const int error = errno;
     lock.unlock();

@@ -26,6 +26,9 @@ class ProcessMark {
 // Keeps an inherited object for good: its destructor would touch the parent's event loop and files.
 void Abandon(const void* inherited);
 
+// For a process that is exiting but may take long over it: its peers see it as gone, and no Socket can be opened again.
+void HangUpForGood();
+
 // Owns a descriptor that every forked child closes at once.
 class Socket {
  public:

@@ -4,8 +4,10 @@
 
 #include "base/log.h"
 #include "bootstrap/callback_bootstrap.h"
+#include "bootstrap/launcher_process.h"
 #include "bootstrap/launchers.h"
 #include "bootstrap/link_plan.h"
+#include "bootstrap/mpi_bootstrap.h"
 #include "bootstrap/socket_bootstrap.h"
 #include "bootstrap/unique_id.h"
 
@@ -37,11 +39,28 @@ Result<std::unique_ptr<Links>> JoinAlone(const Deadline& deadline) {
   return JoinWithCallback(copy, 0, 1, deadline);
 }
 
+Result<std::unique_ptr<Links>> JoinMpiWorld(const Settings& settings, const Environment& environment,
+                                            const Deadline& deadline) {
+  YALI_ASSIGN(const std::unique_ptr<Bootstrap> first, OpenMpiBootstrap(nullptr, environment));
+  // Under a launcher that it does not know, MPI makes every process a job of its own, and says nothing.
+  const Result<Launch> launch = ReadLaunch(settings, environment);
+  const int launched = launch.ok() ? launch->size : settings.world_size.value_or(1);
+  if (first->size() == 1 && launched > 1) {
+    return Error(Code::kInvalidUsage,
+                 "YALI_BOOTSTRAP=mpi, but MPI sees 1 rank where the launcher started {}; use the launcher that belongs "
+                 "to this MPI, or unset YALI_BOOTSTRAP",
+                 launched);
+  }
+  return Links::Open(*first, deadline);
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Links>> JoinFromEnvironment(const Settings& settings, const Environment& environment,
                                                    const Deadline& deadline) {
-  YALI_ASSIGN(const Launch launch, ReadLaunch(settings, environment));
+  if (settings.mpi_bootstrap) return JoinMpiWorld(settings, environment, deadline);
+  YALI_ASSIGN(Launch launch, ReadLaunch(settings, environment));
+  if (launch.add_launcher_id) launch.id += IdentifyLauncherProcess(environment);
   const Status place = CheckPlace(launch.rank, launch.size);
   if (launch.size == 1) return place.ok() ? JoinAlone(deadline) : place;
 
@@ -72,8 +91,10 @@ Result<std::unique_ptr<Links>> JoinWithCallback(const AllGatherCallback& all_gat
   return Links::Open(first, deadline);
 }
 
-Result<std::unique_ptr<Links>> JoinWithMpi(const void* /*mpi_comm*/, const Deadline& /*deadline*/) {
-  return Status(Code::kUnsupported, "the MPI backend is not built");
+Result<std::unique_ptr<Links>> JoinWithMpi(const void* mpi_comm, const Deadline& deadline) {
+  if (mpi_comm == nullptr) return Status(Code::kInvalidArgument, "the pointer to the MPI communicator is NULL");
+  YALI_ASSIGN(const std::unique_ptr<Bootstrap> first, OpenMpiBootstrap(mpi_comm, ProcessEnvironment()));
+  return Links::Open(*first, deadline);
 }
 
 }  // namespace yali

@@ -9,12 +9,9 @@ namespace yali {
 namespace {
 
 constexpr int kMaxPort = 65535;
-// Slurm numbers the steps that are not srun's (batch, extern, interactive) from here up.
-constexpr std::string_view kSpecialStepPrefix = "42949672";
 
 struct Convention {
   Launcher launcher;
-  const char* name;
   const char* rank;
   const char* size;
   const char* local_rank;
@@ -22,17 +19,26 @@ struct Convention {
 };
 
 // In order of precedence: a launcher comes before those that usually start it.
-constexpr std::array<Convention, 6> kConventions{{
-    {Launcher::kYali, "", "YALI_RANK", "YALI_WORLD_SIZE", "YALI_LOCAL_RANK", nullptr},
-    {Launcher::kTorchrun, "torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"},
-    {Launcher::kOpenMpi, "mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+constexpr std::array<Convention, 7> kConventions{{
+    {Launcher::kYali, "YALI_RANK", "YALI_WORLD_SIZE", "YALI_LOCAL_RANK", nullptr},
+    {Launcher::kTorchrun, "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"},
+    {Launcher::kOpenMpi, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
      "OMPI_COMM_WORLD_LOCAL_SIZE"},
-    {Launcher::kMpich, "mpiexec", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
-    {Launcher::kBare, "MASTER_ADDR", "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"},
-    {Launcher::kSlurm, "srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", nullptr},
+    {Launcher::kMpich, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
+    {Launcher::kBare, "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"},
+    {Launcher::kSlurm, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", nullptr},
+    {Launcher::kPmi, "PMI_RANK", "PMI_SIZE", "PMI_LOCAL_RANK", "PMI_LOCAL_SIZE"},
 }};
 
 bool Has(const Environment& environment, const char* name) { return !ReadText(environment, name).empty(); }
+
+// The scripts of sbatch and salloc are no ranks, though they have SLURM_PROCID=0. They have no step, or one of the
+// special ones, whose numbers are just below 2^32.
+bool InSrunStep(const Environment& environment) {
+  constexpr int kLastStep = 2'000'000'000;
+  const Result<std::optional<int>> step = ReadInteger(environment, "SLURM_STEP_ID", 0, kLastStep);
+  return step.ok() && step->has_value();
+}
 
 // Whether the variables are there, and mean that this process is a rank.
 bool Applies(const Convention& convention, const Environment& environment) {
@@ -43,69 +49,13 @@ bool Applies(const Convention& convention, const Environment& environment) {
       return has(convention.rank) || has(convention.size);
     case Launcher::kTorchrun:
       return both && has("TORCHELASTIC_RUN_ID");
-    case Launcher::kMpich:  // Slurm's and Flux's PMI set the first two as well.
+    case Launcher::kMpich:  // Slurm's PMI sets the first two as well.
       return both && has(convention.local_size);
-    case Launcher::kSlurm: {  // sbatch and salloc set SLURM_PROCID=0 for a script that is no rank.
-      const std::string step = ReadText(environment, "SLURM_STEP_ID");
-      const bool special = step.empty() || step[0] < '0' || step[0] > '9' ||
-                           (step.size() == kSpecialStepPrefix.size() + 2 && step.starts_with(kSpecialStepPrefix));
-      // `srun --pty bash` gives one task a shell, and the others nothing to run.
-      return both && !special && !has("SLURM_PTY_PORT");
-    }
+    case Launcher::kSlurm:
+      return both && InSrunStep(environment);
     default:
       return both;
   }
-}
-
-// The values that tell one job from another, or nothing if the launcher has set none of them.
-std::string JobName(Launcher launcher, const Environment& environment) {
-  const auto join = [&](std::initializer_list<const char*> names) {
-    std::string text;
-    for (const char* name : names) {
-      if (Has(environment, name)) text += fmt::format("{}={}\n", name, ReadText(environment, name));
-    }
-    return text;
-  };
-  switch (launcher) {
-    case Launcher::kTorchrun:  // Not the restart count, which can differ between hosts.
-      return join({"TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"});
-    case Launcher::kOpenMpi:
-      return join({"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports"});
-    case Launcher::kBare:
-      return Has(environment, "MASTER_PORT") ? join({"MASTER_ADDR", "MASTER_PORT"}) : "";
-    case Launcher::kSlurm:
-      return join({"SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID"});
-    default:
-      return {};
-  }
-}
-
-// Whether the launcher says that some rank is on another host.
-Result<bool> SpansHosts(const Convention& convention, int size, const Environment& environment) {
-  if (convention.launcher == Launcher::kSlurm) {
-    YALI_ASSIGN(const std::optional<int> nodes, ReadInteger(environment, "SLURM_STEP_NUM_NODES", 1, kMaxRanks));
-    return nodes.value_or(1) > 1;
-  }
-  if (convention.local_size == nullptr) return false;
-  YALI_ASSIGN(const std::optional<int> local_size, ReadInteger(environment, convention.local_size, 1, kMaxRanks));
-  if (local_size) return *local_size < size;
-  const std::string master = ReadText(environment, "MASTER_ADDR");
-  return convention.launcher == Launcher::kBare && !master.empty() && !IsLoopbackName(master);
-}
-
-Result<RootName> RootBetweenHosts(const Convention& convention, const Environment& environment) {
-  std::string host = ReadText(environment, "MASTER_ADDR");
-  const bool torch = convention.launcher == Launcher::kTorchrun || convention.launcher == Launcher::kBare;
-  if (!torch || host.empty() || !Has(environment, "MASTER_PORT")) {
-    return Error(Code::kUnsupported,
-                 "this {} job spans several hosts, and its ranks have no address to meet at; set YALI_ROOT=host:port",
-                 convention.name);
-  }
-  YALI_ASSIGN(const std::optional<int> port, ReadInteger(environment, "MASTER_PORT", 1, kMaxPort));
-  if (host.find(':') != std::string::npos && host[0] != '[') host = "[" + host + "]";
-  Result<RootName> root = RootName::Parse(fmt::format("{}:{}", host, DerivedPort(*port)));
-  if (root.ok() && root->kind == RootName::Kind::kTcp) return root;
-  return Status(Code::kInvalidArgument, "MASTER_ADDR is not valid: expected a host's name or address");
 }
 
 const Convention* FindConvention(const Environment& environment) {
@@ -115,19 +65,108 @@ const Convention* FindConvention(const Environment& environment) {
   return nullptr;
 }
 
-}  // namespace
-
-int DerivedPort(int master_port) {
-  // Never MASTER_PORT's neighbour, which the next job may have; and below the ports that Linux hands out itself.
-  constexpr int kFirst = 20000;
-  constexpr int kCount = 9000;
-  return kFirst + master_port % kCount;
+// The values that tell one job from another and are equal on all its hosts, or nothing if the launcher sets none.
+std::string JobName(Launcher launcher, const Environment& environment) {
+  const auto join = [&](std::initializer_list<const char*> names) {
+    std::string text;
+    for (const char* name : names) {
+      if (Has(environment, name)) text += fmt::format("\n{}={}", name, ReadText(environment, name));
+    }
+    return text;
+  };
+  switch (launcher) {
+    case Launcher::kTorchrun:  // Not the restart count, which can differ between hosts.
+      return join({"TORCHELASTIC_RUN_ID", "MASTER_PORT"});
+    case Launcher::kOpenMpi:  // The job's number has only 16 bits of chance in it; the last of these is random.
+      return join({"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports"});
+    case Launcher::kBare:  // Every job of a script has the same MASTER_PORT, so Slurm's number helps.
+      return Has(environment, "MASTER_PORT") ? join({"MASTER_PORT", "SLURM_JOB_ID"}) : "";
+    case Launcher::kSlurm:
+      return join({"SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID"});
+    default:
+      return {};
+  }
 }
+
+// A wrapper script may set the rank and the size alone, and leave the rest to the launcher that started it.
+const Convention* FindNamer(const Convention* convention, const Environment& environment) {
+  for (; convention != kConventions.end(); ++convention) {
+    if (!Applies(*convention, environment)) continue;
+    const bool by_process = convention->launcher == Launcher::kMpich || convention->launcher == Launcher::kPmi;
+    if (by_process || !JobName(convention->launcher, environment).empty()) return convention;
+  }
+  return nullptr;
+}
+
+// Whether some rank is, or may be, on another host.
+Result<bool> SpansHosts(const Convention& convention, int size, const Environment& environment) {
+  if (convention.launcher == Launcher::kSlurm) {
+    YALI_ASSIGN(const std::optional<int> nodes, ReadInteger(environment, "SLURM_STEP_NUM_NODES", 1, kMaxRanks));
+    return nodes.value_or(1) > 1;
+  }
+  YALI_ASSIGN(const std::optional<int> local_size, ReadInteger(environment, convention.local_size, 1, kMaxRanks));
+  if (local_size) return *local_size < size;
+  const std::string master = ReadText(environment, "MASTER_ADDR");
+  return convention.launcher == Launcher::kBare && !master.empty() && !IsLoopbackName(master);
+}
+
+// PyTorch's store holds MASTER_PORT, and the next job may have its neighbour. These are below the ports that Linux
+// hands out itself.
+int DerivedPort(int master_port) { return 20000 + master_port % 9000; }
+
+Result<RootName> RootBetweenHosts(const Environment& environment) {
+  std::string host = ReadText(environment, "MASTER_ADDR");
+  if (host.empty() || !Has(environment, "MASTER_PORT")) {
+    return Status(Code::kUnsupported,
+                  "this job spans several hosts, and its ranks have no address to meet at; set YALI_ROOT=host:port to "
+                  "a free port on rank 0's host");
+  }
+  YALI_ASSIGN(const std::optional<int> port, ReadInteger(environment, "MASTER_PORT", 1, kMaxPort));
+  // The first host is often given "localhost", and must still listen for the others.
+  if (IsLoopbackName(host)) host = "0.0.0.0";
+  if (host.find(':') != std::string::npos && host[0] != '[') host = "[" + host + "]";
+  Result<RootName> root = RootName::Parse(fmt::format("{}:{}", host, DerivedPort(*port)));
+  if (root.ok() && root->kind == RootName::Kind::kTcp) return root;
+  return BadValue("MASTER_ADDR", ReadText(environment, "MASTER_ADDR"), "a host's name or address");
+}
+
+Status NameRendezvous(const Convention& convention, const Settings& settings, const Environment& environment,
+                      Launch& launch) {
+  launch.id = settings.unique_id;
+  launch.guessable_id = launch.id.empty();
+  if (!settings.root.empty()) {
+    YALI_ASSIGN(launch.root, ParseRootVariable(settings.root));
+  }
+  // Ranks that are given their rendezvous in full may have been started by anything.
+  if (!launch.guessable_id && (launch.root || convention.launcher == Launcher::kYali)) return {};
+  const Convention* namer = FindNamer(&convention, environment);
+  if (namer == nullptr) {
+    if (launch.root || !launch.guessable_id) return {};
+    return Error(Code::kInvalidArgument,
+                 "{} is {}, but nothing names the job; set YALI_UNIQUE_ID to a string that only its ranks share",
+                 convention.size, launch.size);
+  }
+  const std::string job = JobName(namer->launcher, environment);
+  launch.id += job;
+  if (launch.root) return {};
+  YALI_ASSIGN(const bool spans, SpansHosts(*namer, launch.size, environment));
+  if (spans) {
+    YALI_ASSIGN(launch.root, RootBetweenHosts(environment));
+  }
+  launch.add_launcher_id = job.empty() && !spans && launch.guessable_id;
+  return {};
+}
+
+}  // namespace
 
 Result<Launch> ReadLaunch(const Settings& settings, const Environment& environment) {
   Launch launch;
   const Convention* convention = FindConvention(environment);
-  if (convention == nullptr) return launch;
+  if (convention == nullptr) {
+    if (!Has(environment, "PMI_ID") || !Has(environment, "PMI_PORT")) return launch;
+    return Status(Code::kUnsupported,
+                  "mpiexec -pmi-port gives no world size; drop that flag, or set YALI_BOOTSTRAP=mpi");
+  }
   launch.launcher = convention->launcher;
   YALI_ASSIGN(const std::optional<int> size, ReadInteger(environment, convention->size, 1, kMaxRanks));
   YALI_ASSIGN(const std::optional<int> rank, ReadInteger(environment, convention->rank, 0, kMaxRanks - 1));
@@ -137,36 +176,25 @@ Result<Launch> ReadLaunch(const Settings& settings, const Environment& environme
   }
   launch.rank = *rank;
   launch.size = *size;
-  if (launch.size == 1) return launch;
-
-  if (!settings.root.empty()) {
-    YALI_ASSIGN(launch.root, ParseRootVariable(settings.root));
-  } else {
-    YALI_ASSIGN(const bool spans, SpansHosts(*convention, launch.size, environment));
-    if (spans) {
-      YALI_ASSIGN(launch.root, RootBetweenHosts(*convention, environment));
-    }
-  }
-  const std::string job = JobName(launch.launcher, environment);
-  launch.guessable_id = settings.unique_id.empty();
-  launch.id = settings.unique_id + "\n" + job;
+  if (launch.size > 1) YALI_TRY(NameRendezvous(*convention, settings, environment, launch));
   return launch;
 }
 
 Launcher FindMpiLauncher(const Environment& environment) {
   if (Has(environment, "OMPI_COMM_WORLD_SIZE")) return Launcher::kOpenMpi;
-  if (Has(environment, "PMI_SIZE")) return Launcher::kMpich;
+  if (Has(environment, "PMI_SIZE") || Has(environment, "PMI_PORT")) return Launcher::kMpich;
   return Has(environment, "PMIX_RANK") ? Launcher::kOpenMpi : Launcher::kNone;
 }
 
 std::optional<int> LocalRankFromEnvironment(const Environment& environment) {
-  const Convention* convention = FindConvention(environment);
-  for (const char* name : {"YALI_LOCAL_RANK", convention == nullptr ? nullptr : convention->local_rank}) {
-    if (name == nullptr) continue;
+  const auto read = [&](const char* name) {
     const Result<std::optional<int>> value = ReadInteger(environment, name, 0, kMaxRanks - 1);
-    if (value.ok() && *value) return *value;
-  }
-  return std::nullopt;
+    return value.ok() ? *value : std::nullopt;
+  };
+  if (const std::optional<int> ours = read("YALI_LOCAL_RANK")) return ours;
+  // Any other launcher's value would be that of the process which started this job.
+  const Convention* convention = FindConvention(environment);
+  return convention == nullptr ? std::nullopt : read(convention->local_rank);
 }
 
 }  // namespace yali

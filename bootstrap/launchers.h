@@ -10,25 +10,22 @@
 
 namespace yali {
 
-enum class Launcher { kNone, kYali, kTorchrun, kOpenMpi, kMpich, kBare, kSlurm };
+enum class Launcher { kNone, kYali, kTorchrun, kOpenMpi, kMpich, kBare, kSlurm, kPmi };
 
 struct Launch {
   Launcher launcher = Launcher::kNone;
   int rank = 0;  // Not checked against `size`: the peers are to hear of that fault too.
   int size = 1;
-  std::optional<int> local_rank;
-  std::string id;
-  bool guessable_id = true;
-  std::optional<RootName> root;  // Unset: an abstract socket named after `id`.
+  std::string id;                // Equal on all ranks.
+  bool guessable_id = true;      // It has no YALI_UNIQUE_ID in it.
+  bool add_launcher_id = false;  // Nothing in the environment names the job, so the launcher's process must.
+  std::optional<RootName> root;  // Unset: an abstract socket named after the id.
 };
 
 Result<Launch> ReadLaunch(const Settings& settings, const Environment& environment);
 
-// Which MPI's launcher started this process or an ancestor: kOpenMpi, kMpich or kNone.
+// Which MPI could start under this environment: kOpenMpi, kMpich, or kNone if it does not say.
 Launcher FindMpiLauncher(const Environment& environment);
-
-// The rendezvous's port in a job on several hosts, since torchrun's store holds MASTER_PORT itself.
-int DerivedPort(int master_port);
 
 }  // namespace yali
 

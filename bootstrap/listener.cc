@@ -43,8 +43,10 @@ void Listener::AcceptSome() {
     if (socket.ok()) {
       Greet(std::move(*socket));
       if (alive.expired()) return;
-    } else if (errno != EMFILE && errno != ENFILE && errno != ENOMEM && errno != ENOBUFS) {
+    } else if (errno == EAGAIN || errno == ECONNABORTED) {
       return;
+    } else if (errno != EMFILE && errno != ENFILE && errno != ENOMEM && errno != ENOBUFS) {
+      return Pause();
     } else if (turn > 0) {
       return;  // accept() says this even when nobody is waiting. If somebody is, the poller comes back.
     } else if (!EvictOldest()) {

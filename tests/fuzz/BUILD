@@ -1,0 +1,16 @@
+load("//tools/build:defs.bzl", "yali_fuzzer")
+
+yali_fuzzer(
+    name = "frames_fuzzer",
+    srcs = ["frames_fuzzer.cc"],
+    deps = ["//bootstrap"],
+)
+
+yali_fuzzer(
+    name = "variables_fuzzer",
+    srcs = ["variables_fuzzer.cc"],
+    deps = [
+        "//bootstrap",
+        "//tests/bootstrap:variables",
+    ],
+)
