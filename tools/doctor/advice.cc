@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <set>
 
 #include "tools/common/output.h"
@@ -13,11 +14,16 @@ namespace {
 
 using Advice = std::vector<std::string>;
 
-std::optional<std::string> ValueOf(const Machine& machine, const std::string& name) {
+// Whether a variable is set to anything but a word for its default. Yali ignores case and blanks in such words.
+bool IsTurnedOn(const Machine& machine, const std::string& name) {
+  std::string word;
   for (const Variable& variable : machine.variables) {
-    if (variable.name == name) return variable.value;
+    if (variable.name != name) continue;
+    for (const unsigned char letter : variable.value.value_or("")) {
+      if (std::isspace(letter) == 0) word += static_cast<char>(std::tolower(letter));
+    }
   }
-  return std::nullopt;
+  return !std::set<std::string>{"", "0", "auto", "false", "no", "off"}.contains(word);
 }
 
 void AdviseOnCuda(const Machine& machine, Advice& advice) {
@@ -81,7 +87,7 @@ void AdviseOnPath(const Findings& findings, const Description& job, Advice& advi
   }
   if (job.link == "pinned-host-memory") {
     advice.emplace_back(
-        ValueOf(findings.machine, "YALI_DISABLE_IPC").value_or("0") != "0"
+        IsTurnedOn(findings.machine, "YALI_DISABLE_IPC")
             ? "Data goes through host memory, which is slow. Unset YALI_DISABLE_IPC."
             : "Data goes through host memory, which is slow. Use GPUs that `nvidia-smi topo -p2p r` "
               "shows as OK, let every rank see them all, and check the machine's ACS and IOMMU settings.");
@@ -106,7 +112,7 @@ void AdviseOnLimits(const Findings& findings, Advice& advice) {
 }
 
 void AdviseOnVariables(const Machine& machine, Advice& advice) {
-  if (ValueOf(machine, "YALI_ALGO")) advice.emplace_back("YALI_ALGO is set. Unset it to let Yali choose by size.");
+  if (IsTurnedOn(machine, "YALI_ALGO")) advice.emplace_back("YALI_ALGO is set. Unset it to let Yali choose by size.");
   for (const Variable& variable : machine.variables) {
     if (!variable.known) advice.push_back(fmt::format("Yali does not read {}. Check its spelling.", variable.name));
   }
