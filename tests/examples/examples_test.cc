@@ -1,0 +1,51 @@
+// Runs each example as its first comment says to.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "tests/tools/run_program.h"
+
+namespace yali::tools {
+namespace {
+
+void ExpectLines(const Outcome& run, const Words& expected) {
+  EXPECT_EQ(run.exit_code, 0) << run;
+  Words lines = Lines(run.out);
+  std::sort(lines.begin(), lines.end());
+  EXPECT_EQ(lines, expected) << run;
+}
+
+TEST(Examples, HelloAddsUpTheRanks) {
+  ExpectLines(RunJob(3, {"examples/hello"}),
+              {"rank 0 of 3: the sum is 6", "rank 1 of 3: the sum is 6", "rank 2 of 3: the sum is 6"});
+}
+
+TEST(Examples, HelloRunsAlone) { ExpectLines(RunProgram({"examples/hello"}), {"rank 0 of 1: the sum is 1"}); }
+
+TEST(Examples, HelloSaysWhyItFails) {
+  const Outcome run = RunProgram({"examples/hello"}, {"YALI_TIMEOUT=soon"});
+  EXPECT_EQ(run.exit_code, 1) << run;
+  EXPECT_PRED2(Contains, run.err, "YALI_TIMEOUT");
+}
+
+TEST(Examples, ForkedRanksMeetByTheirId) {
+  ExpectLines(RunProgram({"examples/fork_ranks"}),
+              {"rank 0: the means are 1.5 and 15", "rank 1: the means are 1.5 and 15",
+               "rank 2: the means are 1.5 and 15", "rank 3: the means are 1.5 and 15"});
+}
+
+TEST(Examples, CudaGraphSaysThatItNeedsAGpu) {
+  if (YALI_WITH_CUDA == 0) GTEST_SKIP() << "built without CUDA";
+  const Outcome run = RunJob(2, {"examples/cuda_graph"}, {kHideGpus});
+  EXPECT_EQ(run.exit_code, 1) << run;
+  EXPECT_PRED2(Contains, run.err, "needs a GPU");
+}
+
+TEST(Examples, CudaGraphReplaysItsStepOnTheGpu) {
+  if (!ShouldTestGpu()) GTEST_SKIP() << "no GPU";
+  ExpectLines(RunJob(2, {"examples/cuda_graph"}),
+              {"rank 0: every value is 15 after 10 steps", "rank 1: every value is 15 after 10 steps"});
+}
+
+}  // namespace
+}  // namespace yali::tools

@@ -1,0 +1,17 @@
+load("//tools/build:defs.bzl", "yali_test")
+
+yali_test(
+    name = "bench_test",
+    srcs = glob(["*.cc"]),
+    data = [
+        "//tools/bench:yali-bench",
+        "//tools/demo",
+    ],
+    gpu = True,
+    deps = [
+        "//runtime:yali",
+        "//tests/tools:run_program",
+        "//tools/bench",
+        "//tools/common",
+    ],
+)

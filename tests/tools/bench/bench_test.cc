@@ -1,0 +1,207 @@
+// yali-bench and the demo, as users run them.
+#include "tools/bench/bench.h"
+
+#include <gtest/gtest.h>
+#include <yali/version.h>
+
+#include <cstdlib>
+#include <set>
+
+#include "tests/tools/run_program.h"
+#include "tools/common/json.h"
+
+namespace yali::tools {
+namespace {
+
+Words Bench(const std::string& flags) { return SplitAtBlanks("tools/bench/yali-bench " + flags); }
+
+BenchOptions Parse(const std::string& flags) {
+  const Words words = Bench(flags);
+  std::vector<const char*> arguments;
+  for (const std::string& word : words) arguments.push_back(word.c_str());
+  BenchOptions options;
+  EXPECT_EQ(ParseBenchOptions(static_cast<int>(arguments.size()), arguments.data(), options), std::nullopt) << flags;
+  return options;
+}
+
+std::vector<Words> TableRows(const std::string& table) {
+  std::vector<Words> rows;
+  for (const std::string& line : Lines(table)) {
+    if (!line.starts_with('#')) rows.push_back(SplitAtBlanks(line));
+  }
+  return rows;
+}
+
+// Expects a clean run with `row_count` rows whose figures agree with each other.
+void ExpectSoundResults(const Outcome& run, int ranks, size_t row_count) {
+  ASSERT_EQ(run.exit_code, 0) << run;
+  const Json json = Json::Parse(run.out);
+  EXPECT_EQ(json["ranks"].Integer(), ranks);
+  EXPECT_EQ(json["wrong"].Integer(), 0);
+  EXPECT_EQ(json["results"].Items().size(), row_count);
+  for (const Json& row : json["results"].Items()) {
+    for (const Json& result : {row["out_of_place"], row["in_place"]}) {
+      EXPECT_EQ(result["wrong"].Integer(), 0) << row.Dump();
+      ASSERT_GT(result["time_us"].Number(), 0);
+      const double algbw = row["bytes"].Number() / result["time_us"].Number() / 1000;
+      const double share = 2 * ranks * algbw / json["copy"]["gbps"].Number();
+      EXPECT_NEAR(result["algbw_gbps"].Number(), algbw, algbw * 1e-9);
+      EXPECT_NEAR(result["busbw_gbps"].Number(), algbw * 2 * (ranks - 1) / ranks, algbw * 1e-9);
+      EXPECT_NEAR(result["copy_share"].Number(), share, share * 1e-9);
+    }
+  }
+}
+
+TEST(BenchFlags, ListTheSizes) {
+  using Sizes = std::vector<size_t>;
+  EXPECT_EQ(Parse("-b 8 -e 100").sizes, (Sizes{8, 16, 32, 64}));
+  EXPECT_EQ(Parse("-b 1k -e 1MiB -f 32 -g 1").sizes, (Sizes{1 << 10, 1 << 15, 1 << 20}));
+  EXPECT_EQ(Parse("-b 1K -e 2K -i 0.5K").sizes, (Sizes{1024, 1536, 2048}));
+  EXPECT_EQ(Parse("-b 1M -e 2MB -f 1").sizes, (Sizes{1 << 20, 2 << 20}));
+  EXPECT_EQ(Parse("-b 0 -e 4 -i 3 -f 2").sizes, (Sizes{0, 1, 2, 4}));
+  EXPECT_EQ(Parse("-b 1 -b 8G").sizes, (Sizes{size_t{8} << 30}));
+  EXPECT_EQ(Parse("-e 4").sizes, (Sizes{4}));
+}
+
+TEST(BenchFlags, TakeNcclTestsNamesAndWholeGraphs) {
+  EXPECT_EQ(Parse("-d half").types.at(0).id, yaliFloat16);
+  EXPECT_EQ(Parse("--datatype=BFloat16").types.at(0).id, yaliBfloat16);
+  EXPECT_EQ(Parse("-o avg").ops.at(0).id, yaliAvg);
+  EXPECT_EQ(Parse("-n 20 -G 8").calls, 24);
+}
+
+TEST(Bench, RefusesBadFlagsAndSaysWhy) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"-b 12Q", "'12Q' is not a size"},
+      {"-b=-1", "is not a size"},
+      {"-e nan", "'nan' is not a size"},
+      {"-e 2T", "limit of 1 TiB"},
+      {"-b 2M -e 1M", "-b (2 MiB) is larger than -e (1 MiB)"},
+      {"-i 0", "-i must be at least 1"},
+      {"-e 1G -i 1", "more than 10000 sizes"},
+      {"-n 0", "--iters"},
+      {"-w 99999999999", "--warmup_iters"},
+      {"-d float128", "bfloat16"},
+      {"-o xor", "sum, prod, max, min, avg, all"},
+      {"--buffers pinned", "ordinary, shared"},
+      {"-g 8", "yali-launch"},
+      {"--frobnicate", "--frobnicate"},
+      {"-G 4", "-G needs a GPU"},
+  };
+  for (const auto& [flags, reason] : cases) {
+    const Outcome run = RunProgram(Bench(flags), {kOnHost});
+    EXPECT_EQ(run.exit_code, 2) << flags << ": " << run;
+    EXPECT_PRED2(Contains, run.err, reason);
+    EXPECT_EQ(run.out, "");
+  }
+}
+
+TEST(Bench, HasHelpAndAVersion) {
+  const Outcome help = RunProgram(Bench("--help"));
+  EXPECT_EQ(help.exit_code, 0);
+  EXPECT_PRED2(Contains, help.out, "--minbytes");
+  EXPECT_EQ(RunProgram(Bench("--version")).out, "yali-bench " YALI_VERSION_STRING "\n");
+}
+
+TEST(Bench, PrintsOneTableInNcclTestsColumns) {
+  const Outcome run = RunJob(2, Bench("-b 0 -e 1M -i 349525 -n 2 -w 1 --repeats 2"), {kOnHost});
+  ASSERT_EQ(run.exit_code, 0) << run;
+  EXPECT_PRED2(Contains, run.out, "2 ranks, ordinary buffers");
+  EXPECT_PRED2(Contains, run.out, "placement: host");
+  EXPECT_PRED2(Contains, run.out, ": 0 OK");
+  const std::vector<Words> rows = TableRows(run.out);
+  ASSERT_EQ(rows.size(), 4U) << run;
+  for (const Words& row : rows) {
+    ASSERT_EQ(row.size(), 15U) << run;
+    EXPECT_EQ(row[8], "0");
+    EXPECT_EQ(row[12], "0");
+  }
+  EXPECT_EQ(Words(rows[1].begin(), rows[1].begin() + 5), (Words{"349524", "87381", "float32", "sum", "-1"}));
+}
+
+TEST(Bench, AgreesWithTheLibraryOnEveryTypeAndOp) {
+  const Outcome run =
+      RunJob(3, Bench("-b 4K -e 4K -d all -o all -n 1 -w 0 --repeats 1 --buffers shared --json"), {kOnHost});
+  ASSERT_NO_FATAL_FAILURE(ExpectSoundResults(run, 3, 60));
+  std::set<std::string> pairs;
+  for (const Json& row : Json::Parse(run.out)["results"].Items()) pairs.insert(row["type"].Text() + row["op"].Text());
+  EXPECT_EQ(pairs.size(), 60U);
+}
+
+TEST(Bench, ClaimsNothingThatItDidNotCheck) {
+  const Outcome run = RunProgram(Bench("-e 8 -c 0 --json"), {kOnHost});
+  ASSERT_EQ(run.exit_code, 0) << run;
+  EXPECT_TRUE(Json::Parse(run.out)["wrong"].IsNull());
+}
+
+TEST(Bench, FailsWithTheLibrarysMessageWhenRanksDiffer) {
+  const Outcome run =
+      RunJob(2, {"/bin/sh", "-c", "exec tools/bench/yali-bench -b $((8 << YALI_RANK)) -e 16"}, {kOnHost});
+  EXPECT_EQ(run.exit_code, 1) << run;
+  EXPECT_PRED2(Contains, run.err, yaliGetErrorString(yaliMismatch));
+  EXPECT_FALSE(Contains(run.out, "OK")) << run;
+}
+
+TEST(Bench, FailsWhenItsOutputIsLost) {
+  const Outcome run = RunProgram({"/bin/sh", "-c", "exec tools/bench/yali-bench -e 8 >/dev/full"}, {kOnHost});
+  EXPECT_EQ(run.exit_code, 1) << run;
+  EXPECT_PRED2(Contains, run.err, "cannot write");
+}
+
+// Runs the bench in this process, as one rank, on 256 elements of a faulty collective. Gives the row of results.
+Json RunFaulty(yaliResult_t (*enqueue)(const Call&)) {
+  setenv("YALI_DEVICE", "host", 1);
+  BenchOptions options = Parse("-b 1K -e 1K -n 4 -w 0 --repeats 1 --json");
+  options.collective.enqueue = enqueue;
+  testing::internal::CaptureStdout();
+  const int exit_code = RunBench(options);
+  const std::string out = testing::internal::GetCapturedStdout();
+  EXPECT_EQ(exit_code, 1);
+  return Json::Parse(out)["results"].Items().at(0);
+}
+
+TEST(Bench, CatchesOneWrongBit) {
+  const Json row = RunFaulty([](const Call& call) {
+    const yaliResult_t result = kAllReduce.enqueue(call);
+    static_cast<uint32_t*>(call.recv)[call.count - 1] ^= 1;
+    return result;
+  });
+  EXPECT_EQ(row["out_of_place"]["wrong"].Integer(), 1);
+  EXPECT_EQ(row["in_place"]["wrong"].Integer(), 1);
+}
+
+TEST(Bench, CatchesCallsThatWriteNothingWhileTheyAreTimed) {
+  const Json row = RunFaulty([](const Call& call) {
+    static int calls = 0;
+    return calls++ == 0 ? kAllReduce.enqueue(call) : yaliSuccess;
+  });
+  EXPECT_EQ(row["out_of_place"]["wrong"].Integer(), 256);
+}
+
+void ExpectDemo(const Outcome& run, bool on_host) {
+  ASSERT_EQ(run.exit_code, 0) << run;
+  EXPECT_PRED2(Contains, run.out, "4 ranks");
+  EXPECT_EQ(Contains(run.out, "placement: host"), on_host) << run;
+  EXPECT_EQ(TableRows(run.out).size(), 6U) << run;
+  EXPECT_PRED2(Contains, run.out, ": 0 OK");
+}
+
+TEST(Demo, RunsOnTheHostWhereThereIsNoGpu) {
+  // Few calls, since a sanitizer makes the large ones slow.
+  ExpectDemo(RunProgram({"tools/demo/demo", "-n", "1", "-w", "0", "--repeats", "1"}, {kHideGpus}), /*on_host=*/true);
+}
+
+TEST(Demo, RunsOnTheGpu) {
+  if (!ShouldTestGpu()) GTEST_SKIP() << "no GPU";
+  ExpectDemo(RunProgram({"tools/demo/demo"}), /*on_host=*/false);
+}
+
+TEST(Bench, ReplaysGraphsOfEveryTypeAndOpOnTheGpu) {
+  if (!ShouldTestGpu()) GTEST_SKIP() << "no GPU";
+  const Outcome run = RunJob(2, Bench("-b 1K -e 1M -f 1024 -d all -o all -G 2 -n 4 -w 0 --repeats 1 --json"));
+  ASSERT_NO_FATAL_FAILURE(ExpectSoundResults(run, 2, 120));
+  EXPECT_NE(Json::Parse(run.out)["job"]["placement"].Text(), "host");
+}
+
+}  // namespace
+}  // namespace yali::tools

@@ -1,0 +1,13 @@
+load("//tools/build:defs.bzl", "yali_test")
+
+yali_test(
+    name = "doctor_test",
+    srcs = ["doctor_test.cc"],
+    data = ["//tools/doctor:yali-doctor"],
+    gpu = True,
+    deps = [
+        "//runtime:yali",
+        "//tests/tools:run_program",
+        "//tools/doctor",
+    ],
+)

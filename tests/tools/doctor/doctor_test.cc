@@ -1,0 +1,199 @@
+// yali-doctor as users run it, and its advice for machines that the test does not have.
+#include "tools/doctor/doctor.h"
+
+#include <gtest/gtest.h>
+#include <yali/version.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <set>
+
+#include "tests/tools/run_program.h"
+#include "tools/doctor/advice.h"
+#include "tools/doctor/report.h"
+
+namespace yali::tools {
+namespace {
+
+constexpr const char* kDoctor = "tools/doctor/yali-doctor";
+
+void ExpectProvedJob(const Json& report, size_t ranks) {
+  EXPECT_TRUE(report["ok"].Boolean());
+  std::set<int> pids;
+  for (const Json& rank : report["job"]["ranks"].Items()) pids.insert(rank["pid"].Integer());
+  EXPECT_EQ(pids.size(), ranks);
+  EXPECT_NE(report["job"]["reason"].Text(), "");
+  std::set<std::string> kinds;
+  for (const Json& check : report["checks"].Items()) {
+    EXPECT_EQ(check["wrong"].Integer(), 0);
+    kinds.insert(check["buffers"].Text());
+  }
+  EXPECT_EQ(kinds, (std::set<std::string>{"ordinary", "shared"}));
+}
+
+TEST(Doctor, HasHelpAndAVersion) {
+  EXPECT_PRED2(Contains, RunProgram({kDoctor, "--help"}).out, "--json");
+  EXPECT_EQ(RunProgram({kDoctor, "--version"}).out, "yali-doctor " YALI_VERSION_STRING "\n");
+  EXPECT_EQ(RunProgram({kDoctor, "--cure"}).exit_code, 2);
+}
+
+TEST(Doctor, AloneReportsTheLimitsAndNoGpuIsNoFault) {
+  const Outcome run = RunProgram({"/bin/sh", "-c", std::string("ulimit -Sn 123 && exec ") + kDoctor}, {kHideGpus});
+  ASSERT_EQ(run.exit_code, 0) << run;
+  for (const char* part : {"GPUs              none", "descriptors       123", "ulimit -n", "No fault found"}) {
+    EXPECT_PRED2(Contains, run.out, part);
+  }
+}
+
+TEST(Doctor, ProvesAJobInOneReport) {
+  const Outcome run = RunJob(3, {kDoctor, "--json"}, {kOnHost});
+  ASSERT_EQ(run.exit_code, 0) << run;
+  const Json report = Json::Parse(run.out);
+  ExpectProvedJob(report, 3);
+  EXPECT_EQ(report["job"]["placement"].Text(), "host");
+  EXPECT_FALSE(Contains(report["advice"].Dump(), "spelling")) << "the launcher sets a variable that is not known";
+}
+
+TEST(Doctor, NamesAMissingRankAndNeverShowsTheSecret) {
+  const std::string secret = "secret-" + std::to_string(std::chrono::steady_clock::now().time_since_epoch().count());
+  const Words variables = {kOnHost,
+                           "YALI_RANK=0",
+                           "YALI_WORLD_SIZE=2",
+                           "YALI_TIMEOUT=0.2",
+                           "YALI_UNIQUE_ID=" + secret,
+                           "YALI_UNIQUEID=" + secret};
+  for (const Words& command : {Words{kDoctor}, Words{kDoctor, "--json"}}) {
+    const Outcome run = RunProgram(command, variables);
+    EXPECT_EQ(run.exit_code, 1) << run;
+    EXPECT_PRED2(Contains, run.out, "rank 1");
+    EXPECT_PRED2(Contains, run.out, "does not read YALI_UNIQUEID");
+    EXPECT_FALSE(Contains(run.out + run.err, secret)) << run;
+  }
+}
+
+TEST(Doctor, NamesABadVariableEvenIfItIsNotUtf8) {
+  const Outcome run = RunProgram({kDoctor, "--json"}, {kOnHost, "YALI_TIMEOUT=\xff"});
+  ASSERT_EQ(run.exit_code, 1) << run;
+  const Json report = Json::Parse(run.out);
+  EXPECT_FALSE(report["ok"].Boolean());
+  EXPECT_PRED2(Contains, report["faults"].Dump(), "YALI_TIMEOUT");
+}
+
+TEST(Doctor, ReportsOnceWhenOneRanksDeviceIsMissing) {
+  const std::string script = std::string("[ $YALI_RANK = 1 ] && export YALI_DEVICE=7; exec ") + kDoctor + " --json";
+  const Outcome run = RunJob(2, {"/bin/sh", "-c", script}, {kHideGpus});
+  ASSERT_EQ(run.exit_code, 1) << run;
+  EXPECT_PRED2(Contains, Json::Parse(run.out)["faults"].Dump(), "rank 1");
+}
+
+TEST(Doctor, AWrongResultIsAFault) {
+  Collective faulty = kAllReduce;
+  faulty.enqueue = [](const Call& call) {
+    const yaliResult_t result = kAllReduce.enqueue(call);
+    if (call.count > 1000) *static_cast<uint32_t*>(call.recv) ^= 1;
+    return result;
+  };
+  setenv("YALI_DEVICE", "host", 1);
+  testing::internal::CaptureStdout();
+  const int exit_code = RunDoctor(/*json=*/false, faulty);
+  EXPECT_PRED2(Contains, testing::internal::GetCapturedStdout(), "16 MiB on shared buffers gave 1 wrong element");
+  EXPECT_EQ(exit_code, 1);
+}
+
+TEST(Doctor, ProvesAJobOnTheGpu) {
+  if (!ShouldTestGpu()) GTEST_SKIP() << "no GPU";
+  const Outcome run = RunJob(2, {kDoctor, "--json"});
+  ASSERT_EQ(run.exit_code, 0) << run;
+  const Json report = Json::Parse(run.out);
+  ExpectProvedJob(report, 2);
+  const Json first = report["job"]["ranks"].Items().at(0);
+  ASSERT_GE(first["device"].Integer(), 0) << run;
+  // The doctor's survey and the library ask the driver apart.
+  const Json gpu = report["cuda"]["gpus"].Items().at(static_cast<size_t>(first["device"].Integer()));
+  EXPECT_EQ(gpu["uuid"].Text(), first["gpu"].Text());
+  EXPECT_EQ(gpu["mps"].Boolean(), first["mps"].Boolean());
+  EXPECT_FALSE(gpu["multicast"].IsNull());
+  EXPECT_EQ(Contains(report["advice"].Dump(), "--mps"), report["job"]["placement"].Text() == "time-sliced") << run;
+}
+
+// Two ranks with a GPU each, and nothing to change.
+Findings TwoGpus() {
+  Findings findings;
+  findings.job_cores = 8;
+  findings.machine.has_gpu_device_file = true;
+  findings.machine.cuda.runtime_version = 13000;
+  findings.machine.cuda.driver_version = 13020;
+  findings.machine.variables = {{"YALI_ALGO", true, " Auto"}, {"YALI_DISABLE_IPC", true, "false"}};
+  Description& job = findings.job.emplace();
+  job.placement = "own-gpus";
+  job.link = "peer-access";
+  for (int i = 0; i < 2; ++i) {
+    GpuFacts& gpu = findings.machine.cuda.gpus.emplace_back();
+    gpu.ordinal = i;
+    gpu.uuid = "GPU-" + std::to_string(i);
+    gpu.multicast = true;
+    gpu.peers = {1 - i};
+    job.ranks.push_back({i, 100 + i, "node", i, gpu.uuid, "Model", false});
+  }
+  return findings;
+}
+
+void LoseGpus(Findings& findings) {
+  findings.machine.cuda.gpus.clear();
+  findings.job->placement = "host";
+}
+
+TEST(Doctor, ShowsSeveralGpus) {
+  const std::string text = FindingsAsText(TwoGpus());
+  for (const char* part : {"driver            13.2", "peer access: GPU 1", "MPS: unknown; multicast: yes",
+                           "rank 1: pid 101 on node, GPU 1 (Model, GPU-1)"}) {
+    EXPECT_PRED2(Contains, text, part);
+  }
+  EXPECT_FALSE(Contains(text, "Advice")) << text;
+  EXPECT_EQ(Json::Parse(FindingsAsJson(TwoGpus()))["cuda"]["gpus"].Items().at(1)["peer_access"].Dump(), "[0]");
+}
+
+TEST(Doctor, GivesOnePieceOfAdviceForEachTrouble) {
+  const std::pair<void (*)(Findings&), const char*> cases[] = {
+      {[](Findings& f) { f.job->placement = "time-sliced"; }, "yali-launch --mps"},
+      {[](Findings& f) { f.job->ranks[1].gpu_uuid = "GPU-0"; }, "only 1 of this machine's 2 GPUs"},
+      {[](Findings& f) { f.job->link = "pinned-host-memory"; }, "nvidia-smi topo"},
+      {[](Findings& f) {
+         f.job->link = "pinned-host-memory";
+         f.machine.variables = {{"YALI_DISABLE_IPC", true, "1"}};
+       },
+       "Unset YALI_DISABLE_IPC"},
+      {[](Findings& f) { f.job->placement = "host"; }, "Unset YALI_DEVICE"},
+      {[](Findings& f) { f.machine.cuda.driver_version = 12080; }, "Install one for CUDA 13"},
+      {[](Findings& f) { f.machine.cuda.driver_version = 0; }, "libcuda.so.1"},
+      {[](Findings& f) { f.machine.cuda.runtime_version = 0; }, "built without CUDA"},
+      {[](Findings& f) { f.machine.cuda.problem = "it fell off the bus"; }, "nvidia-smi"},
+      {[](Findings& f) { f.machine.cuda.gpus[1].exclusive = true; }, "GPU 1's compute mode"},
+      {[](Findings& f) {
+         LoseGpus(f);
+         f.machine.visible_devices = "9";
+       },
+       "CUDA_VISIBLE_DEVICES"},
+      {[](Findings& f) {
+         LoseGpus(f);
+         f.job_cores = 1;
+       },
+       "2 ranks take turns on 1 core"},
+      {[](Findings& f) { f.machine.address_space_bytes = 1 << 30; }, "ulimit -v"},
+      {[](Findings& f) { f.machine.memfd_problem = "Operation not permitted"; }, "seccomp"},
+      {[](Findings& f) {
+         f.machine.variables = {{"YALI_ALGO", true, "ring"}};
+       },
+       "YALI_ALGO"},
+  };
+  for (const auto& [change, expected] : cases) {
+    Findings findings = TwoGpus();
+    change(findings);
+    const std::vector<std::string> advice = Advise(findings);
+    ASSERT_EQ(advice.size(), 1U) << expected;
+    EXPECT_PRED2(Contains, advice.front(), expected);
+  }
+}
+
+}  // namespace
+}  // namespace yali::tools
