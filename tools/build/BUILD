@@ -8,6 +8,7 @@ exports_files([
     "find-cuda",
     "run-bundle",
     "setup.sh",
+    "tidy_cuda.h",
 ])
 
 # Compute capabilities, separated by commas. The last also gets PTX.

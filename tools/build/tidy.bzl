@@ -20,7 +20,7 @@ _CUDA_FLAGS = [
 
 def _language_flags(ctx, source):
     if source.extension == "cu":
-        return _CUDA_FLAGS + [flag for flag in ctx.rule.attr.copts if flag.startswith("-D")]
+        return _CUDA_FLAGS + ["-include", ctx.file._cuda_shim.path] + [flag for flag in ctx.rule.attr.copts if flag.startswith("-D")]
     return ctx.rule.attr.copts + (ctx.fragments.cpp.conlyopts if source.extension == "c" else ctx.fragments.cpp.cxxopts)
 
 def _tidy_impl(target, ctx):
@@ -41,7 +41,11 @@ def _tidy_impl(target, ctx):
     for source in sources:
         stamp = ctx.actions.declare_file("_tidy/%s/%s.clean" % (target.label.name, source.short_path))
         args = ctx.actions.args()
-        args.add_all([stamp, "--quiet", "--config-file=" + ctx.file._config.path, source, "--"])
+        args.add_all([stamp, "--quiet", "--config-file=" + ctx.file._config.path])
+        if source.extension == "cu":
+            # It takes any two asm statements for the same.
+            args.add("--checks=-bugprone-branch-clone")
+        args.add_all([source, "--"])
         args.add_all(_language_flags(ctx, source))
 
         # Warnings are the compiler's business.
@@ -53,7 +57,7 @@ def _tidy_impl(target, ctx):
         ctx.actions.run_shell(
             command = 'stamp=$1; shift; %s "$@" && touch "$stamp"' % _CLANG_TIDY,
             arguments = [args],
-            inputs = depset([source, ctx.file._config] + headers, transitive = [context.headers]),
+            inputs = depset([source, ctx.file._config, ctx.file._cuda_shim] + headers, transitive = [context.headers]),
             outputs = [stamp],
             use_default_shell_env = True,
             mnemonic = "ClangTidy",
@@ -64,6 +68,9 @@ def _tidy_impl(target, ctx):
 
 tidy = aspect(
     _tidy_impl,
-    attrs = {"_config": attr.label(default = Label("//:.clang-tidy"), allow_single_file = True)},
+    attrs = {
+        "_config": attr.label(default = Label("//:.clang-tidy"), allow_single_file = True),
+        "_cuda_shim": attr.label(default = Label(":tidy_cuda.h"), allow_single_file = True),
+    },
     fragments = ["cpp"],
 )
