@@ -30,3 +30,11 @@ yali_test(
         "//tools/launch:logic",
     ],
 )
+
+yali_test(
+    name = "real_mps_test",
+    srcs = ["real_mps_test.cc"],
+    data = ["//tools/bench:yali-bench"],
+    gpu = True,
+    deps = [":launcher"],
+)

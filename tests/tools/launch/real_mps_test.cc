@@ -1,0 +1,33 @@
+// --mps with NVIDIA's own daemon and a GPU, to a clean end. CUDA leaves a rank that is killed under MPS undefined.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <string_view>
+
+#include "tests/tools/launch/launcher.h"
+
+namespace yali::launch {
+namespace {
+
+bool Succeeds(const std::string& script) { return Launcher(Shell(1, script)).Finish() == 0; }
+
+TEST(RealMps, BenchRunsUnderAPrivateDaemon) {
+  const char* outer = std::getenv("YALI_TEST_MPS");
+  if (outer != nullptr && std::string_view(outer) == "1") GTEST_SKIP() << "an MPS runs already";
+  if (YALI_WITH_CUDA == 0 || !Succeeds("nvidia-smi -L | grep -q GPU")) GTEST_SKIP() << "no GPU";
+  if (!Succeeds("command -v nvidia-cuda-mps-control")) GTEST_SKIP() << "no nvidia-cuda-mps-control";
+
+  const Folder temporary;
+  const Folder logs;
+  Launcher job({"--mps", "-n", "2", "tools/bench/yali-bench", "-b", "1K", "-e", "1K"},
+               {.variables = {"YALI_DEVICE=0", "TMPDIR=" + temporary.path(), "CUDA_MPS_LOG_DIRECTORY=" + logs.path()}});
+  EXPECT_EQ(job.Finish(), 0) << job.out << job.err;
+  EXPECT_HAS(job.out, "1024");
+  EXPECT_EQ(Count(job.err, "yali-launch:"), 0U) << job.err;
+  // The daemon starts a server only when a client has reached it.
+  EXPECT_NE(ReadFile(logs.path() + "/server.log"), "") << ReadFile(logs.path() + "/control.log");
+  EXPECT_EQ(rmdir(temporary.path().c_str()), 0);
+}
+
+}  // namespace
+}  // namespace yali::launch
