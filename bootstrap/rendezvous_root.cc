@@ -79,7 +79,9 @@ void RendezvousRoot::OnMessage(Position guest, Inbound inbound) {
 void RendezvousRoot::OnJoin(Position guest, const wire::Join& join) {
   const Claim claim{join.rank(), join.size(), FromWire(join.process())};
   // A rank that is back after a verdict, or too late for a full house, wants the next root. It will dial again.
-  const bool back = verdict_ && std::find(claims_.begin(), claims_.end(), claim) != claims_.end();
+  const bool back = verdict_ && std::any_of(claims_.begin(), claims_.end(), [&](const Claim& earlier) {
+                      return earlier.rank == claim.rank && earlier.process == claim.process;
+                    });
   if (guest->joined || back || (!listener_ && !verdict_)) return OnClosed(guest);
   guest->joined = true;
   guest->serves = join.serves();

@@ -45,7 +45,6 @@ class RendezvousRoot {
     int size = 0;
     Process process;
 
-    bool operator==(const Claim&) const = default;
     std::string ToString() const;
   };
 

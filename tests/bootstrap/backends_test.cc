@@ -1,6 +1,4 @@
-// The conformance suite over every backend but MPI, which mpi_test.cc covers; and the ways of joining.
-#include <pthread.h>
-
+// The conformance suite over every backend but MPI, which mpi_conformance.cc covers; and the ways of joining.
 #include <cstring>
 #include <thread>
 

@@ -1,8 +1,12 @@
 #include "tests/bootstrap/job.h"
 
 #include <dirent.h>
+#include <fcntl.h>
+#include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -54,6 +58,29 @@ int CountEntries(const std::string& folder) {
   while (readdir(listing) != nullptr) ++count;
   closedir(listing);
   return count;
+}
+
+bool WorksInChild(const std::function<bool()>& body) {
+  const pid_t child = fork();
+  if (child == 0) _exit(body() ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
+void LeaveRoomForDescriptors(int count) {
+  int end = 0;
+  for (int unused = 0; unused < count; ++end) unused += fcntl(end, F_GETFD) < 0 ? 1 : 0;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = static_cast<rlim_t>(end);
+  EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
+}
+
+void DropCapabilities() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  __user_cap_data_struct none[2] = {};
+  EXPECT_EQ(syscall(SYS_capset, &header, none), 0);
 }
 
 std::string CaptureLog(const std::function<void()>& body) {

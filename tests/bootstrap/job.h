@@ -20,6 +20,17 @@ namespace yali {
 // For waits that are expected to succeed, however loaded the machine is.
 constexpr double kPatience = 30;
 
+#if defined(__SANITIZE_THREAD__)
+constexpr int kSanitizerThreads = 1;
+#else
+constexpr int kSanitizerThreads = 0;
+#endif
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+constexpr bool kThreadsAfterFork = false;  // A sanitizer's own locks may be held at the fork.
+#else
+constexpr bool kThreadsAfterFork = true;
+#endif
+
 inline Exchange Step(std::string_view name, double seconds = kPatience) { return {name, Deadline(seconds)}; }
 
 testing::AssertionResult Succeeded(const Status& status);
@@ -31,6 +42,11 @@ testing::AssertionResult Blamed(const Status& status, Code code, const std::vect
 bool Eventually(const std::function<bool()>& condition);
 void Sleep(double seconds);
 int CountEntries(const std::string& folder);
+bool WorksInChild(const std::function<bool()>& body);
+// Sets the limit so that exactly this many more can be opened.
+void LeaveRoomForDescriptors(int count);
+// Of every thread started later. Root is otherwise exempt from the limit on descriptors in flight.
+void DropCapabilities();
 // What `body` writes to standard error.
 std::string CaptureLog(const std::function<void()>& body);
 

@@ -1,0 +1,184 @@
+// Yali as a guest in its process: descriptors, threads, signals and fork.
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "tests/bootstrap/job.h"
+
+namespace yali {
+namespace {
+
+using Own = std::unique_ptr<Links>;
+
+Fd FileHolding(int value) {
+  Fd file(memfd_create("test", MFD_CLOEXEC));
+  EXPECT_EQ(write(file.get(), &value, sizeof(value)), static_cast<ssize_t>(sizeof(value)));
+  return file;
+}
+
+int ValueIn(const Fd& file) {
+  int value = -1;
+  EXPECT_EQ(pread(file.get(), &value, sizeof(value), 0), static_cast<ssize_t>(sizeof(value)));
+  EXPECT_EQ(fcntl(file.get(), F_GETFD), FD_CLOEXEC);
+  return value;
+}
+
+void ExpectDescriptorsPass(Links& links) {
+  const Fd mine = FileHolding(links.rank());
+  const auto all = links.AllGatherDescriptors(Step("files"), mine.get());
+  ASSERT_TRUE(Succeeded(all.status()));
+  ASSERT_EQ(all->size(), static_cast<size_t>(links.size()));
+  for (int rank = 0; rank < links.size(); ++rank) EXPECT_EQ(ValueIn((*all)[static_cast<size_t>(rank)]), rank);
+  for (const int root : {0, links.size() - 1}) {
+    const auto one = links.BroadcastDescriptor(Step("file"), root, links.rank() == root ? mine.get() : -1);
+    ASSERT_TRUE(Succeeded(one.status()));
+    EXPECT_EQ(ValueIn(*one), root);
+  }
+}
+
+int CountMappings() {
+  std::ifstream maps("/proc/self/maps");
+  return static_cast<int>(std::count(std::istreambuf_iterator<char>(maps), {}, '\n'));
+}
+
+TEST(Descriptors, PassBetweenAllRanks) {
+  for (const int size : {1, 32}) {
+    Job job(size);
+    job.Start([&](int rank) {
+      // The kernel lets a user have only as many in flight as a process may open, here far fewer than 32 x 32.
+      DropCapabilities();
+      LeaveRoomForDescriptors(128);
+      const auto links = job.Join(rank);
+      ASSERT_TRUE(Succeeded(links.status()));
+      ExpectDescriptorsPass(**links);
+    });
+  }
+}
+
+TEST(Descriptors, NoRoomIsAClearErrorOnAllRanks) {
+  for (const int full : {0, 2}) {
+    Job job(4);
+    job.StartJoined([&](Own links) {
+      const Fd mine = FileHolding(0);
+      if (links->rank() == full) LeaveRoomForDescriptors(2);
+      const Status passed = links->AllGatherDescriptors(Step("files"), mine.get()).status();
+      const Status agreed = links->Agree(Step("mapped"), passed);
+      EXPECT_EQ(agreed.ranks(), std::vector{full});
+      EXPECT_TRUE(Failed(agreed, agreed.code(), {"ulimit -n"}));
+      LeaveRoomForDescriptors(64);
+    });
+  }
+}
+
+TEST(Descriptors, ABadOneFailsAllRanks) {
+  Job job(2);
+  job.StartJoined([](Own links) {
+    const Status status = links->BroadcastDescriptor(Step("file"), 1, -1).status();
+    EXPECT_TRUE(Failed(status, links->rank() == 1 ? Code::kSystemError : Code::kPeerFailed, {"cannot send"}));
+  });
+}
+
+TEST(Guest, NothingGrowsOverFiveHundredCommunicators) {
+  Job job(2);
+  job.Start([&](int rank) {
+    const auto cycle = [&](int count) {
+      for (int i = 0; i < count; ++i) {
+        const auto links = job.Join(rank);
+        ASSERT_TRUE(Succeeded(links.status()));
+        const auto id = CreateUniqueId({});
+        ASSERT_TRUE(Succeeded(id.status()));
+        ASSERT_TRUE(Succeeded(JoinWithId(*id, 0, 1, Deadline(kPatience)).status()));
+      }
+    };
+    const int threads = CountEntries("/proc/self/task") + kSanitizerThreads;
+    cycle(5);
+    EXPECT_TRUE(Eventually([&] { return CountEntries("/proc/self/task") <= threads; }));
+    const int descriptors = CountEntries("/proc/self/fd");
+    const int mappings = CountMappings();
+    cycle(250);
+    EXPECT_TRUE(Eventually([&] { return CountEntries("/proc/self/task") <= threads; }));
+    EXPECT_EQ(CountEntries("/proc/self/fd"), descriptors);
+    // The allocator may add an arena, and a sanitizer's a few more.
+    EXPECT_LT(CountMappings(), mappings + 50);
+  });
+}
+
+TEST(Guest, OneThreadServesAllAndTakesNoSignal) {
+  Job job(2);
+  job.StartJoined([&](Own links) {
+    const int threads = CountEntries("/proc/self/task");
+    const auto second = job.Join(links->rank());
+    ASSERT_TRUE(Succeeded(second.status()));
+    EXPECT_LE(CountEntries("/proc/self/task"), threads);
+    struct sigaction pipe {};
+    sigaction(SIGPIPE, nullptr, &pipe);
+    EXPECT_EQ(pipe.sa_handler, SIG_DFL);
+    // If the service thread did not block this signal too, it would take it and end the process.
+    sigset_t user;
+    sigemptyset(&user);
+    sigaddset(&user, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &user, nullptr);
+    kill(getpid(), SIGUSR1);
+    EXPECT_TRUE(Succeeded(links->Barrier(Step("alive"))));
+    EXPECT_EQ(sigwaitinfo(&user, nullptr), SIGUSR1);
+  });
+}
+
+TEST(Guest, WorksWithTheStandardStreamsClosed) {
+  Job job(2);
+  job.Start([&](int rank) {
+    for (int stream = 0; stream < 3; ++stream) close(stream);
+    const auto links = job.Join(rank);
+    ASSERT_TRUE(links.ok());
+    for (int stream = 0; stream < 3; ++stream) EXPECT_EQ(fcntl(stream, F_GETFD), -1);
+  });
+}
+
+TEST(Guest, NoDescriptorToSpareIsAnErrorNotACrash) {
+  for (int room = 0; room < 10; ++room) {
+    Job(1).Spawn([&] {
+      LeaveRoomForDescriptors(room);
+      const Status status = Job(1).Join(0).status();
+      LeaveRoomForDescriptors(64);
+      EXPECT_TRUE(status.ok() ? room > 4 : Failed(status, Code::kSystemError, {"ulimit -n"})) << status.message();
+    });
+  }
+}
+
+TEST(Guest, AForkedChildLeavesItsParentsLinksAlone) {
+  Job job(2);
+  job.StartJoined([&](Own links) {
+    const Witness witness(*links);
+    EXPECT_TRUE(WorksInChild([&] {
+      const Status status = links->Barrier(Step("work"));
+      links->Fail({Code::kAborted, "from the child"});
+      links.reset();
+      return status.code() == Code::kInvalidUsage &&
+             (!kThreadsAfterFork || job.Join(0, 1, {{"YALI_WORLD_SIZE", "1"}}).ok());
+    }));
+    EXPECT_TRUE(Succeeded(links->Barrier(Step("after"))));
+    EXPECT_FALSE(witness.Saw(fmt::format("failure {}: from the child", 1 - links->rank())));
+  });
+}
+
+TEST(Guest, RanksMayBeForkedAfterTheIdIsMade) {
+  if (!kThreadsAfterFork) GTEST_SKIP() << "sanitizers cannot start a thread in the child of a threaded process";
+  Job(1).Spawn([] {
+    const auto id = CreateUniqueId({});
+    ASSERT_TRUE(Succeeded(id.status()));
+    Job(4).Start([&](int rank) {
+      const auto links = JoinWithId(*id, rank, 4, Deadline(kPatience));
+      ASSERT_TRUE(Succeeded(links.status()));
+      ExpectDescriptorsPass(**links);
+    });
+    EXPECT_TRUE(Eventually([] { return CountEntries("/proc/self/task") == 1; }));
+  });
+}
+
+}  // namespace
+}  // namespace yali
