@@ -7,4 +7,5 @@ if [ ! -x tools/launch/yali-launch ]; then
   for programs in "$0".runfiles/*/tools/launch; do cd "$programs/../.."; done
 fi
 
-exec tools/launch/yali-launch -n 4 --no-label -- tools/bench/yali-bench -b 1K -e 32M -f 8 --buffers shared "$@"
+exec tools/launch/yali-launch -n 4 --no-label -- tools/bench/yali-bench -b 512 -e 16M -f 8 --repeats 3 \
+  --buffers shared "$@"
