@@ -34,8 +34,10 @@ YALI_EXPORT const char* yaliGetErrorString(yaliResult_t result) {
 YALI_EXPORT const char* yaliGetLastError(yaliComm_t comm) { return yali::LastError(comm); }
 
 YALI_EXPORT yaliResult_t yaliCommInitFromEnv(yaliComm_t* comm, const yaliConfig* config) {
-  return yali::Init(comm, config, [](Options& options, const Deadline& deadline) {
+  const auto adjust = [](Options& options) {
     options.local_rank = yali::LocalRankFromEnvironment(yali::ProcessEnvironment());
+  };
+  return yali::Init(comm, config, adjust, [](const Options& options, const Deadline& deadline) {
     return yali::JoinFromEnvironment(options.settings, yali::ProcessEnvironment(), deadline);
   });
 }
@@ -52,14 +54,14 @@ YALI_EXPORT yaliResult_t yaliGetUniqueId(yaliUniqueId* id) {
 
 YALI_EXPORT yaliResult_t yaliCommInitRank(yaliComm_t* comm, int worldSize, yaliUniqueId id, int rank,
                                           const yaliConfig* config) {
-  return yali::Init(comm, config, [&](Options& /*options*/, const Deadline& deadline) {
+  return yali::Init(comm, config, {}, [&](const Options& /*options*/, const Deadline& deadline) {
     return yali::JoinWithId(yali::BitCast<yali::UniqueId>(id), rank, worldSize, deadline);
   });
 }
 
 YALI_EXPORT yaliResult_t yaliCommInitBootstrap(yaliComm_t* comm, const yaliBootstrap* bootstrap,
                                                const yaliConfig* config) {
-  return yali::Init(comm, config, [&](Options& /*options*/, const Deadline& deadline) -> Joined {
+  return yali::Init(comm, config, {}, [&](const Options& /*options*/, const Deadline& deadline) -> Joined {
     if (bootstrap == nullptr || bootstrap->size < sizeof(yaliBootstrap) || bootstrap->allGather == nullptr) {
       return yali::Error(Code::kInvalidArgument, "yaliCommInitBootstrap: `bootstrap` needs its size and its allGather");
     }
@@ -71,7 +73,7 @@ YALI_EXPORT yaliResult_t yaliCommInitBootstrap(yaliComm_t* comm, const yaliBoots
 }
 
 YALI_EXPORT yaliResult_t yaliCommInitMpi(yaliComm_t* comm, const void* mpiCommPointer, const yaliConfig* config) {
-  return yali::Init(comm, config, [&](Options& /*options*/, const Deadline& deadline) -> Joined {
+  return yali::Init(comm, config, {}, [&](const Options& /*options*/, const Deadline& deadline) -> Joined {
     if (mpiCommPointer == nullptr) return yali::Error(Code::kInvalidArgument, "yaliCommInitMpi: the pointer is NULL");
     return yali::JoinWithMpi(mpiCommPointer, deadline);
   });

@@ -64,7 +64,7 @@ Status Communicator::Allocate(void** pointer, uint64_t bytes) {
   if (pointer == nullptr) return health_->Refuse(Error(Code::kInvalidArgument, "yaliMemAlloc: `pointer` is NULL"));
   *pointer = nullptr;
   YALI_TRY(health_->Check());
-  const Exchange exchange{"yaliMemAlloc", Deadline(options_.settings.timeout_seconds)};
+  const Exchange exchange{"yaliMemAlloc", Deadline(facts_[rank()].timeout_seconds)};
   const Result<char*> block = heap_->Allocate(exchange, bytes, [this] { return engine_->Drain(); });
   if (!block.ok()) return FailIfBroken(exchange, block.status());
   if (!heap_published_ && *block != nullptr && engine_->heap_memory().shared()) {

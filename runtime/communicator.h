@@ -29,6 +29,7 @@ class Communicator {
   int rank() const { return links_->rank(); }
   int size() const { return links_->size(); }
   int device() const { return facts_[rank()].device; }
+  uint64_t heap_limit() const { return placement_.heap_limit; }
   const std::string& description() const { return description_; }
   // In the child of a fork, where the communicator is still the parent's.
   bool Inherited() const { return ProcessToken() != process_; }

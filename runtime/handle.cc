@@ -27,13 +27,14 @@ Status ApplyConfig(const yaliConfig* config, Settings& settings) {
   return {};
 }
 
-Status Create(yaliComm_t* comm, const yaliConfig* config, const Join& join, Options& options) {
+Status Create(yaliComm_t* comm, const yaliConfig* config, const Adjust& adjust, const Join& join, Options& options) {
   if (comm != nullptr) *comm = nullptr;
   YALI_ASSIGN(options.settings, ReadSettings(ProcessEnvironment()));
   Settings& settings = options.settings;
   SetLogLevel(settings.log_level);
   if (const Status bad = ApplyConfig(config, settings); !bad.ok()) settings.fault = bad;
   if (comm == nullptr) settings.fault = Error(Code::kInvalidArgument, "`comm` is NULL");
+  if (adjust) adjust(options);
   const Deadline deadline(settings.timeout_seconds);
   Result<std::unique_ptr<Links>> links = join(options, deadline);
   if (!links.ok()) return settings.fault.ok() ? links.status() : settings.fault;
@@ -78,9 +79,9 @@ Status Unusable(yaliComm_t comm, const char* function) {
                function);
 }
 
-yaliResult_t Init(yaliComm_t* comm, const yaliConfig* config, const Join& join) noexcept {
+yaliResult_t Init(yaliComm_t* comm, const yaliConfig* config, const Adjust& adjust, const Join& join) noexcept {
   Options options;
-  const yaliResult_t result = Guard(nullptr, [&] { return Create(comm, config, join, options); });
+  const yaliResult_t result = Guard(nullptr, [&] { return Create(comm, config, adjust, join, options); });
   if (result != yaliSuccess && options.settings.exit_on_failure) ExitAfterFailure();
   return result;
 }

@@ -49,9 +49,10 @@ yaliResult_t With(yaliComm_t comm, const char* function, const Body& body) noexc
   return Guard(comm, [&] { return body(*comm->communicator); });
 }
 
-// Meets the peers through `join`, and makes the communicator. Every way to init ends here.
-using Join = std::function<Result<std::unique_ptr<Links>>(Options& options, const Deadline& deadline)>;
-yaliResult_t Init(yaliComm_t* comm, const yaliConfig* config, const Join& join) noexcept;
+// Meets the peers through `join`, and makes the communicator. Every way to init ends here. `adjust` may be empty.
+using Adjust = std::function<void(Options& options)>;
+using Join = std::function<Result<std::unique_ptr<Links>>(const Options& options, const Deadline& deadline)>;
+yaliResult_t Init(yaliComm_t* comm, const yaliConfig* config, const Adjust& adjust, const Join& join) noexcept;
 
 }  // namespace yali
 

@@ -22,7 +22,14 @@ uint64_t Scramble(uint64_t position) {
   return bits ^ (bits >> 31);
 }
 
+// In float8e4m3 this is a finite number like any other.
+uint64_t TopExponent(const ElementType& type) { return (SignBit(type) - 1) & ~MantissaBits(type); }
+
 float Widen(const ElementType& type, uint64_t bits) {
+  if (IsNan(type, bits)) return NAN;
+  if (type.id != yaliFloat8e4m3 && (bits & ~SignBit(type)) == TopExponent(type)) {
+    return (bits & SignBit(type)) != 0 ? -INFINITY : INFINITY;
+  }
   const int exponent = static_cast<int>((bits & ~SignBit(type)) >> type.mantissa_bits);
   const uint64_t significand = (bits & MantissaBits(type)) + (exponent == 0 ? 0 : MantissaBits(type) + 1);
   const float magnitude =
@@ -33,7 +40,8 @@ float Widen(const ElementType& type, uint64_t bits) {
 // Rounds to nearest even.
 uint64_t Narrow(const ElementType& type, float value) {
   const uint64_t sign = std::signbit(value) ? SignBit(type) : 0;
-  const uint64_t infinity = (SignBit(type) - 1) & ~MantissaBits(type);
+  if (std::isnan(value)) return SignBit(type) - 1;
+  const uint64_t infinity = TopExponent(type);
   const bool saturates = type.saturates_at != 0;
   const float magnitude = saturates ? std::min(std::abs(value), type.saturates_at) : std::abs(value);
   if (magnitude == 0) return sign;
@@ -47,6 +55,16 @@ uint64_t Narrow(const ElementType& type, float value) {
   return sign | (saturates ? bits : std::min(bits, infinity));
 }
 
+// NaN wins, and -0 is less than +0.
+template <typename T>
+T Extreme(yaliRedOp_t op, T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (std::isnan(a) || std::isnan(b)) return NAN;
+    if (a == b) return std::signbit(a) == (op == yaliMin) ? a : b;
+  }
+  return op == yaliMax ? std::max(a, b) : std::min(a, b);
+}
+
 // Avg gives the sum: how to divide it is the caller's business.
 template <typename Read>
 auto Fold(yaliRedOp_t op, std::span<const uint64_t> elements, Read read) {
@@ -55,8 +73,7 @@ auto Fold(yaliRedOp_t op, std::span<const uint64_t> elements, Read read) {
     const auto value = read(element);
     if (op == yaliSum || op == yaliAvg) total += value;
     if (op == yaliProd) total *= value;
-    if (op == yaliMax) total = std::max(total, value);
-    if (op == yaliMin) total = std::min(total, value);
+    if (op == yaliMax || op == yaliMin) total = Extreme(op, total, value);
   }
   return total;
 }
@@ -90,6 +107,12 @@ uint64_t ReduceIntegers(const ElementType& type, yaliRedOp_t op, std::span<const
 }
 
 }  // namespace
+
+bool IsNan(const ElementType& type, uint64_t bits) {
+  const uint64_t magnitude = bits & (SignBit(type) - 1);
+  if (type.id == yaliFloat8e4m3) return magnitude == SignBit(type) - 1;
+  return type.family == Family::kFloat && magnitude > TopExponent(type);
+}
 
 uint64_t RandomElement(const ElementType& type, yaliRedOp_t op, int rank, size_t index) {
   const uint64_t random = Scramble(Scramble(static_cast<uint64_t>(rank)) + index);

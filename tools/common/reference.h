@@ -14,7 +14,9 @@ namespace yali::tools {
 // Floats have a magnitude from 1/4 to 4, so no reduction of them gives a NaN, whose bits would be unspecified.
 uint64_t RandomElement(const ElementType& type, yaliRedOp_t op, int rank, size_t index);
 
-// Reduces one element of each rank, in rank order. Floats must be finite, and not zero for max and min.
+bool IsNan(const ElementType& type, uint64_t bits);
+
+// Reduces one element of each rank, in rank order.
 uint64_t ReduceInRankOrder(const ElementType& type, yaliRedOp_t op, std::span<const uint64_t> elements);
 
 }  // namespace yali::tools

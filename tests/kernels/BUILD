@@ -1,0 +1,11 @@
+load("//tools/build:defs.bzl", "yali_test")
+
+yali_test(
+    name = "kernels_test",
+    size = "small",
+    srcs = glob(["*.cc"]),
+    deps = [
+        "//kernels:host",
+        "//tests/support",
+    ],
+)

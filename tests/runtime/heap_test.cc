@@ -1,0 +1,77 @@
+// yaliMemAlloc and yaliMemFree.
+#include <sys/resource.h>
+
+#include "tests/support/workbench.h"
+
+namespace yali {
+namespace {
+
+using HeapTest = RanksTest;
+YALI_TEST_IN(HeapTest, Where::kHost, Where::kGpu);
+
+TEST_P(HeapTest, AFailedAllocationFailsAllAndLeavesTheHeapUsable) {
+  Run(3, [](Rank& rank) {
+    const Comm comm = rank.Init();
+    void* pointer = &pointer;
+    EXPECT_TRUE(Gave(yaliMemAlloc(comm.get(), &pointer, rank.rank() == 2 ? 100 : 200), comm.get(), yaliMismatch,
+                     {"200", "rank 2 asked for 100"}));
+    EXPECT_EQ(pointer, nullptr);
+    EXPECT_TRUE(Gave(yaliMemAlloc(comm.get(), &pointer, SIZE_MAX), comm.get(), yaliOutOfMemory));
+
+    // On the host rank 0 makes the memory, and may not make a file so large. On a GPU, it does not fit three times.
+    rlimit unlimited{};
+    getrlimit(RLIMIT_FSIZE, &unlimited);
+    const rlimit limited{size_t{1} << 30U, unlimited.rlim_max};
+    const size_t too_much = rank.gpu() ? comm->communicator->heap_limit() / 2 : limited.rlim_cur / 2;
+    if (!rank.gpu()) setrlimit(RLIMIT_FSIZE, &limited);
+    const yaliResult_t result = yaliMemAlloc(comm.get(), &pointer, too_much);
+    setrlimit(RLIMIT_FSIZE, &unlimited);
+    EXPECT_TRUE(result == yaliOutOfMemory || Gave(result, comm.get(), yaliPeerFailed, {"rank ", "memory"}));
+
+    EXPECT_TRUE(Gave(yaliMemAlloc(comm.get(), &pointer, 0), comm.get()));
+    EXPECT_EQ(pointer, nullptr);
+    EXPECT_TRUE(Gave(yaliCommGetAsyncError(comm.get()), comm.get()));
+    EXPECT_TRUE(Workbench(rank, comm.get(), 1 << 20).Passes(Trial{200'000}.On(MemoryKind::kShared)));
+  });
+}
+
+TEST_P(HeapTest, ABlockIsReusedOnceEveryRankHasFreedIt) {
+  Run(2, [](Rank& rank) {
+    const Comm comm = rank.Init();
+    const auto allocate = [&](size_t bytes) { return rank.Allocate(comm.get(), MemoryKind::kShared, bytes); };
+    const auto free = [&](void* pointer) { return yaliMemFree(comm.get(), pointer); };
+    char* first = allocate(1000);
+    char* second = allocate(5 << 20);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(second) % 512, 0);
+    EXPECT_TRUE(Gave(free(first + 1), comm.get(), yaliInvalidArgument));
+
+    // As garbage collectors would: at different times, and in different orders.
+    EXPECT_EQ(free(rank.rank() == 0 ? first : second), yaliSuccess);
+    EXPECT_GT(allocate(8), second);
+    EXPECT_EQ(free(rank.rank() == 0 ? second : first), yaliSuccess);
+    EXPECT_TRUE(Gave(free(first), comm.get(), yaliInvalidArgument, {"not a live block"}));
+    EXPECT_EQ(free(nullptr), yaliSuccess);
+    for (int round = 0; round < 20; ++round) {
+      EXPECT_EQ(allocate((5 << 20) + 1000), first);
+      EXPECT_EQ(free(first), yaliSuccess);
+    }
+    // These buffers span memory from before and after the heap grew.
+    EXPECT_TRUE(Workbench(rank, comm.get(), 8 << 20).Passes(Trial{2 << 20}.On(MemoryKind::kShared)));
+  });
+}
+
+TEST_P(HeapTest, ARankThatDoesNotAllocateIsNamed) {
+  Run(3, [](Rank& rank) {
+    const Comm comm = rank.InitWithTimeout(1);
+    rank.Meet();
+    void* pointer = nullptr;
+    if (rank.rank() != 1) {
+      EXPECT_TRUE(Gave(yaliMemAlloc(comm.get(), &pointer, 8), comm.get(), yaliTimeout, {"yaliMemAlloc", "rank 1"}));
+    }
+    rank.Meet();
+    EXPECT_EQ(FailedRanks(comm.get()), std::vector{1});
+  });
+}
+
+}  // namespace
+}  // namespace yali

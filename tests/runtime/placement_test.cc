@@ -1,0 +1,100 @@
+// Placements and schedules, for machines that the tests do not have.
+#include "runtime/placement.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "runtime/tuning.h"
+#include "tests/bootstrap/job.h"
+
+namespace yali {
+namespace {
+
+// One letter for each rank's GPU. Every rank calls its own "device 0".
+Facts Machine(std::string_view gpus, bool mps = false, bool threads = false) {
+  Facts facts(gpus.size());
+  for (size_t rank = 0; rank < gpus.size(); ++rank) {
+    facts[rank].process = threads ? 0 : rank;
+    facts[rank].device = gpus[rank] == '-' ? kHostDevice : 0;
+    facts[rank].gpu_uuid = gpus.substr(rank, 1);
+    facts[rank].mps = mps;
+    facts[rank].multiprocessors = 132;
+    facts[rank].work_queues = 8;
+  }
+  return facts;
+}
+
+PlacementKind KindOf(const Facts& facts) { return ChoosePlacement(facts)->kind; }
+
+TEST(PlacementTest, GpusAreToldApartByUuid) {
+  EXPECT_EQ(KindOf(Machine("---")), PlacementKind::kHost);
+  EXPECT_EQ(KindOf(Machine("a")), PlacementKind::kOwnGpus);
+  EXPECT_EQ(KindOf(Machine("abcdefgh")), PlacementKind::kOwnGpus);
+  EXPECT_EQ(KindOf(Machine("abcd", false, true)), PlacementKind::kOwnGpus);
+  EXPECT_EQ(KindOf(Machine("aaaa")), PlacementKind::kTimeSliced);
+  EXPECT_EQ(KindOf(Machine("aaaa", true)), PlacementKind::kMps);
+  EXPECT_EQ(KindOf(Machine("aaaa", false, true)), PlacementKind::kThreads);
+}
+
+TEST(PlacementTest, OneTimeSlicedGpuStopsAllFromSpinning) {
+  Facts facts = Machine("babacbab", true);
+  EXPECT_EQ(KindOf(facts), PlacementKind::kMps);
+  facts[3].mps = false;
+  const Placement placement = *ChoosePlacement(facts);
+  EXPECT_EQ(placement.kind, PlacementKind::kTimeSliced);
+  EXPECT_EQ(placement.leaders, (std::vector{0, 1, 4}));
+  EXPECT_EQ(placement.most_sharing, 4);
+  EXPECT_NE(placement.reason.find("ranks 1, 3, 6"), std::string::npos) << placement.reason;
+}
+
+TEST(PlacementTest, WhatCannotWorkIsRefused) {
+  EXPECT_TRUE(Blamed(ChoosePlacement(Machine("aa-a")).status(), Code::kInvalidUsage, {2}));
+  EXPECT_TRUE(Failed(ChoosePlacement(Machine(std::string(33, 'a'))).status(), Code::kUnsupported, {"32"}));
+  EXPECT_TRUE(Failed(ChoosePlacement(Machine("aaaaaaaaa", false, true)).status(), Code::kUnsupported,
+                     {"CUDA_DEVICE_MAX_CONNECTIONS"}));
+}
+
+TEST(TuningTest, EveryScheduleCoversItsCallAndFitsItsScratch) {
+  std::mt19937_64 random(1);
+  for (int round = 0; round < 20'000; ++round) {
+    const int kind = round % 4;
+    const int ranks = 1 + static_cast<int>(random() % (kind == 0 && round % 64 == 0 ? kMaxRanks : 32));
+    std::string gpus(ranks, kind == 0 ? '-' : 'a');
+    for (int rank = 0; rank < ranks && kind == 1; ++rank) gpus[rank] = static_cast<char>('A' + rank);
+    const uint64_t scratch = random() % 2 == 0 ? 58 << 20 : 2 << 20;
+    const Tuning tuning = ChooseTuning(*ChoosePlacement(Machine(gpus, kind == 2)), ranks,
+                                       static_cast<ForcedAlgorithm>(random() % 4), scratch);
+    const auto collective = static_cast<Collective>(random() % 8);
+    const uint64_t count = random() % (uint64_t{1} << (random() % 27));
+    const auto [plan, schedule] = ChooseShape(
+        tuning, Signature::Of(collective, count, static_cast<DataType>(random() % kDataTypes), RedOp::kSum), ranks);
+    SCOPED_TRACE(round);
+    ASSERT_GE(plan.rows * plan.block_bytes, plan.total_bytes);
+    ASSERT_GE(schedule.chunks * schedule.chunk_bytes, plan.block_bytes);
+    ASSERT_EQ(schedule.chunk_bytes % 16, 0);
+    ASSERT_TRUE(schedule.lanes >= 1 && schedule.lanes <= schedule.chunks && schedule.lanes <= 256);
+    const bool one_shot = schedule.algorithm == Algorithm::kOneShot;
+    ASSERT_LE(schedule.ScratchBytes(plan), one_shot ? tuning.inbox : tuning.ring);
+    ASSERT_TRUE(!one_shot || schedule.chunks == schedule.lanes);
+    ASSERT_LE(tuning.ring + 2 * tuning.inbox * (kind == 0 ? 1 : ranks), scratch);
+  }
+}
+
+TEST(TuningTest, TheAlgorithmFollowsTheSizeUnlessItIsForced) {
+  const Placement placement = *ChoosePlacement(Machine("aaaa", true));
+  const auto algorithm = [&](ForcedAlgorithm forced, uint64_t bytes) {
+    const Signature signature = Signature::Of(Collective::kAllReduce, bytes, DataType::kUint8, RedOp::kSum);
+    return ChooseShape(ChooseTuning(placement, 4, forced, 58 << 20), signature, 4).schedule.algorithm;
+  };
+  EXPECT_EQ(algorithm(ForcedAlgorithm::kNone, 1024), Algorithm::kOneShot);
+  EXPECT_EQ(algorithm(ForcedAlgorithm::kNone, 1 << 20), Algorithm::kTwoShot);
+  EXPECT_EQ(algorithm(ForcedAlgorithm::kNone, 256 << 20), Algorithm::kRing);
+  EXPECT_EQ(algorithm(ForcedAlgorithm::kRing, 1024), Algorithm::kRing);
+  EXPECT_EQ(algorithm(ForcedAlgorithm::kTwoShot, 256 << 20), Algorithm::kTwoShot);
+  EXPECT_EQ(algorithm(ForcedAlgorithm::kOneShot, 400 << 10), Algorithm::kOneShot);
+  EXPECT_EQ(algorithm(ForcedAlgorithm::kOneShot, 256 << 20), Algorithm::kTwoShot);
+}
+
+}  // namespace
+}  // namespace yali

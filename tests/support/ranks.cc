@@ -1,0 +1,126 @@
+#include "tests/support/ranks.h"
+
+#include <sys/wait.h>
+
+#include <thread>
+
+#include "bootstrap/join.h"
+
+namespace yali {
+
+std::ostream& operator<<(std::ostream& stream, Where where) {
+  constexpr const char* kNames[] = {"Host", "HostThreads", "Gpu", "GpuThreads", "GpuPosing"};
+  return stream << kNames[static_cast<int>(where)];
+}
+
+testing::AssertionResult Gave(yaliResult_t result, yaliComm_t comm, yaliResult_t expected,
+                              const std::vector<std::string>& words) {
+  if (result == yaliSuccess && expected == yaliSuccess) return testing::AssertionSuccess();
+  return Failed({static_cast<Code>(result), yaliGetLastError(comm)}, static_cast<Code>(expected), words);
+}
+
+std::vector<int> FailedRanks(yaliComm_t comm) {
+  std::vector<int> ranks(yaliCommGetFailedRanks(comm, nullptr, 0));
+  EXPECT_EQ(yaliCommGetFailedRanks(comm, ranks.data(), static_cast<int>(ranks.size())), ranks.size());
+  return ranks;
+}
+
+int ExitCode(const Job& job, int process) {
+  int status = 0;
+  EXPECT_TRUE(Eventually([&] { return waitpid(job.pid(process), &status, WNOHANG) != 0; }));
+  return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+Rank::Rank(Where where, int rank, int size, std::string id, const Signal& meetings)
+    : TestDevice(where >= Where::kGpu),
+      where_(where),
+      rank_(rank),
+      size_(size),
+      id_(std::move(id)),
+      meetings_(meetings) {}
+
+yaliResult_t Rank::TryInit(Comm& comm, const Adjust& adjust) const {
+  yaliComm_t made = nullptr;
+  const yaliResult_t result = yali::Init(
+      &made, nullptr,
+      [&](Options& options) {
+        Settings& settings = options.settings;
+        settings.unique_id = id_;
+        settings.device = gpu() ? 0 : kHostDevice;
+        settings.timeout_seconds = gpu() ? 15 : kPatience;
+        if (where_ == Where::kGpuPosing) {
+          options.hooks.edit_facts = [this](RankFacts& facts) {
+            facts.gpu_uuid = fmt::format("GPU-{}", rank_);
+            facts.multiprocessors /= size_;
+          };
+        }
+        if (adjust) adjust(options);
+      },
+      [this](const Options& options, const Deadline& deadline) {
+        const Variables place{{"YALI_RANK", std::to_string(rank_)}, {"YALI_WORLD_SIZE", std::to_string(size_)}};
+        return JoinFromEnvironment(options.settings, EnvironmentOf(place), deadline);
+      });
+  comm = Comm(made, yaliCommDestroy);
+  return result;
+}
+
+Comm Rank::Init(const Adjust& adjust) const {
+  Comm comm(nullptr, yaliCommDestroy);
+  EXPECT_TRUE(Gave(TryInit(comm, adjust), nullptr));
+  if (comm == nullptr) std::_Exit(1);
+  return comm;
+}
+
+// Only the waits after init get the short time-out, so that a slow start does not fail the test.
+Comm Rank::InitWithTimeout(double seconds) const {
+  return Init([&](Options& options) {
+    options.hooks.edit_facts = [seconds, earlier = options.hooks.edit_facts](RankFacts& facts) {
+      if (earlier) earlier(facts);
+      facts.timeout_seconds = seconds;
+    };
+  });
+}
+
+char* Rank::Allocate(yaliComm_t comm, MemoryKind kind, size_t bytes) {
+  if (kind != MemoryKind::kShared) return Allocate(kind, bytes);
+  void* pointer = nullptr;
+  EXPECT_TRUE(Gave(yaliMemAlloc(comm, &pointer, bytes), comm));
+  return static_cast<char*>(pointer);
+}
+
+yaliResult_t Rank::Outcome(yaliResult_t call, yaliComm_t comm) const {
+  return call == yaliSuccess && gpu() ? yaliCommSynchronize(comm, stream()) : call;
+}
+
+void Rank::Meet() {
+  meetings_.Raise();
+  meetings_.Await(++met_ * size_);
+}
+
+void RanksTest::SetUp() {
+  if (OnGpu() && !HaveGpu()) GTEST_SKIP() << "there is no GPU";
+  if (GetParam() == Where::kGpuThreads && UnderMps()) GTEST_SKIP() << "MPS changes nothing for threads";
+}
+
+std::unique_ptr<Job> RanksTest::Start(int size, const std::function<void(Rank&)>& body) const {
+  auto job = std::make_unique<Job>(size);
+  const Signal meetings;
+  const auto run = [&](int number) {
+    Rank rank(GetParam(), number, size, job->id(), meetings);
+    body(rank);
+    if (AsThreads()) rank.Meet();  // Before any frees its memory.
+  };
+  if (!AsThreads()) {
+    job->Start(run);
+    return job;
+  }
+  job->Spawn([&] {
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
+    std::vector<std::jthread> threads;
+    threads.reserve(size);
+    for (int number = 0; number < size; ++number) threads.emplace_back(run, number);
+  });
+  return job;
+}
+
+}  // namespace yali

@@ -1,0 +1,83 @@
+// Runs one test body as the ranks of a job: as processes or threads, on the host or on a GPU.
+#ifndef YALI_TESTS_SUPPORT_RANKS_H_
+#define YALI_TESTS_SUPPORT_RANKS_H_
+
+#include <gtest/gtest.h>
+
+#include "runtime/handle.h"
+#include "tests/bootstrap/job.h"
+#include "tests/support/device.h"
+
+namespace yali {
+
+enum class Where {
+  kHost,
+  kHostThreads,
+  kGpu,  // Processes: time-sliced, or under MPS if one is running.
+  kGpuThreads,
+  kGpuPosing,  // Processes that claim a GPU each. They spin even where they are time-sliced, and so can be killed.
+};
+
+std::ostream& operator<<(std::ostream& stream, Where where);
+
+using Comm = std::unique_ptr<YaliComm, decltype(&yaliCommDestroy)>;
+
+// With the failure's message, if it is not the one expected. Each of `words` must be in that message.
+testing::AssertionResult Gave(yaliResult_t result, yaliComm_t comm, yaliResult_t expected = yaliSuccess,
+                              const std::vector<std::string>& words = {});
+std::vector<int> FailedRanks(yaliComm_t comm);
+
+// Waits for one of the job's processes. -1 if a signal ended it.
+int ExitCode(const Job& job, int process);
+
+class Rank : public TestDevice {
+ public:
+  Rank(Where where, int rank, int size, std::string id, const Signal& meetings);
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  const std::string& id() const { return id_; }
+
+  yaliResult_t TryInit(Comm& comm, const Adjust& adjust = {}) const;
+  Comm Init(const Adjust& adjust = {}) const;
+  Comm InitWithTimeout(double seconds) const;
+
+  char* Allocate(yaliComm_t comm, MemoryKind kind, size_t bytes);
+  using TestDevice::Allocate;
+
+  // What a call came to, once its stream has drained.
+  yaliResult_t Outcome(yaliResult_t call, yaliComm_t comm) const;
+
+  // A barrier that does not go through Yali.
+  void Meet();
+
+ private:
+  const Where where_;
+  const int rank_;
+  const int size_;
+  const std::string id_;
+  const Signal& meetings_;
+  int met_ = 0;
+};
+
+class RanksTest : public testing::TestWithParam<Where> {
+ protected:
+  void SetUp() override;
+
+  static bool OnGpu() { return GetParam() >= Where::kGpu; }
+  static bool AsThreads() { return GetParam() == Where::kHostThreads || GetParam() == Where::kGpuThreads; }
+
+  // Rank r is the job's process r, unless the ranks are threads. Destroying the job waits for it.
+  std::unique_ptr<Job> Start(int size, const std::function<void(Rank&)>& body) const;
+  void Run(int size, const std::function<void(Rank&)>& body) const { Start(size, body); }
+};
+
+#define YALI_TEST_IN(suite, ...) \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(__VA_ARGS__), testing::PrintToStringParamName())
+
+#define YALI_SKIP_UNDER_MPS() \
+  if (OnGpu() && UnderMps()) GTEST_SKIP() << "CUDA leaves it undefined what ending a process does under MPS"
+
+}  // namespace yali
+
+#endif  // YALI_TESTS_SUPPORT_RANKS_H_
