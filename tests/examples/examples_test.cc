@@ -29,6 +29,9 @@ TEST(Examples, HelloSaysWhyItFails) {
 }
 
 TEST(Examples, ForkedRanksMeetByTheirId) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "TSan cannot start a thread in the child of a process that has threads, as one that made an id does";
+#endif
   ExpectLines(RunProgram({"examples/fork_ranks"}),
               {"rank 0: the means are 1.5 and 15", "rank 1: the means are 1.5 and 15",
                "rank 2: the means are 1.5 and 15", "rank 3: the means are 1.5 and 15"});
