@@ -103,7 +103,7 @@ bool Address::loopback() const {
 
 Result<RootName> RootName::Parse(std::string_view text) {
   const Status bad(Code::kInvalidArgument, "host:port, [v6]:port or unix:/path, with a port from 1 to 65535");
-  if (text.size() >= 5 && strncasecmp(text.data(), "unix:", 5) == 0) {
+  if (strcasecmp(std::string(text.substr(0, 5)).c_str(), "unix:") == 0) {
     if (text.size() == 5 || text.ends_with('/')) return bad;
     return RootName{Kind::kPath, std::string(text.substr(5)), 0};
   }

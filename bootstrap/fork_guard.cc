@@ -72,6 +72,11 @@ void HangUpForGood() {
   }
 }
 
+bool HasHungUp() {
+  const auto lock = HoldOffForks();
+  return registry->hung_up;
+}
+
 Result<Socket> Socket::Open(std::string_view what, const std::function<int()>& open) {
   auto lock = HoldOffForks();
   errno = ESHUTDOWN;

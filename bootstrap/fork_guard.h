@@ -28,6 +28,7 @@ void Abandon(const void* inherited);
 
 // For a process that is exiting but may take long over it: its peers see it as gone, and no Socket can be opened again.
 void HangUpForGood();
+bool HasHungUp();
 
 // Owns a descriptor that every forked child closes at once.
 class Socket {

@@ -7,8 +7,8 @@
 
 #include "bootstrap/service.h"
 
-struct uv_timer_s;
-struct uv_poll_s;
+struct uv_timer_s;  // NOLINT(readability-identifier-naming)
+struct uv_poll_s;   // NOLINT(readability-identifier-naming)
 
 namespace yali {
 

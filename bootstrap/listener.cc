@@ -43,18 +43,16 @@ void Listener::AcceptSome() {
     if (socket.ok()) {
       Greet(std::move(*socket));
       if (alive.expired()) return;
-    } else if (errno == EAGAIN || errno == ECONNABORTED) {
-      return;
-    } else if (errno != EMFILE && errno != ENFILE && errno != ENOMEM && errno != ENOBUFS) {
-      return Pause();
-    } else if (turn > 0) {
-      return;  // accept() says this even when nobody is waiting. If somebody is, the poller comes back.
-    } else if (!EvictOldest()) {
-      Pause();
-      const auto on_error = handlers_.on_error;
-      if (pending_.empty()) on_error(socket.status());
-      return;
+      continue;
     }
+    // accept() reports a lack of descriptors even when nobody is waiting. If somebody is, the poller comes back.
+    if (errno == EAGAIN || errno == ECONNABORTED || turn > 0) return;
+    const bool exhausted = errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS;
+    if (exhausted && EvictOldest()) return;
+    Pause();
+    const auto on_error = handlers_.on_error;
+    if (exhausted && pending_.empty()) on_error(socket.status());
+    return;
   }
 }
 

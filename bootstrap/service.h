@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "bootstrap/fork_guard.h"
 
-struct uv_loop_s;
+struct uv_loop_s;  // NOLINT(readability-identifier-naming)
 
 namespace yali {
 

@@ -136,6 +136,7 @@ void Star::OnProbed(int rank, Result<std::unique_ptr<Connection>> connection) {
 }
 
 void Star::Suspect(int rank) {
+  if (HasHungUp()) return;  // The connection was closed from this side, and says nothing about `rank`.
   if (rank < rank_) find_hub_.Start(ledger_.troubled() ? 0 : kNewHubSeconds, [this] { FindHub(); });
   if (Absent(rank)) return;
   suspects_.emplace(rank, Deadline(kLateGoodbyeSeconds));

@@ -60,7 +60,14 @@ TEST(Descriptors, PassBetweenAllRanks) {
   }
 }
 
+TEST(Descriptors, MoreThanOneWriteCanCarry) {
+  if (kSanitized) GTEST_SKIP() << "too many processes for a sanitizer";
+  Job job(130);
+  job.StartJoined([](Own links) { ExpectDescriptorsPass(*links); });
+}
+
 TEST(Descriptors, NoRoomIsAClearErrorOnAllRanks) {
+  if (!kCanRunOutOfDescriptors) GTEST_SKIP() << "the sanitizer needs descriptors too";
   for (const int full : {0, 2}) {
     Job job(4);
     job.StartJoined([&](Own links) {
@@ -140,6 +147,7 @@ TEST(Guest, WorksWithTheStandardStreamsClosed) {
 }
 
 TEST(Guest, NoDescriptorToSpareIsAnErrorNotACrash) {
+  if (!kCanRunOutOfDescriptors) GTEST_SKIP() << "the sanitizer needs descriptors too";
   for (int room = 0; room < 10; ++room) {
     Job(1).Spawn([&] {
       LeaveRoomForDescriptors(room);
@@ -158,8 +166,7 @@ TEST(Guest, AForkedChildLeavesItsParentsLinksAlone) {
       const Status status = links->Barrier(Step("work"));
       links->Fail({Code::kAborted, "from the child"});
       links.reset();
-      return status.code() == Code::kInvalidUsage &&
-             (!kThreadsAfterFork || job.Join(0, 1, {{"YALI_WORLD_SIZE", "1"}}).ok());
+      return status.code() == Code::kInvalidUsage && (kSanitized || job.Join(0, 1, {{"YALI_WORLD_SIZE", "1"}}).ok());
     }));
     EXPECT_TRUE(Succeeded(links->Barrier(Step("after"))));
     EXPECT_FALSE(witness.Saw(fmt::format("failure {}: from the child", 1 - links->rank())));
@@ -167,7 +174,7 @@ TEST(Guest, AForkedChildLeavesItsParentsLinksAlone) {
 }
 
 TEST(Guest, RanksMayBeForkedAfterTheIdIsMade) {
-  if (!kThreadsAfterFork) GTEST_SKIP() << "sanitizers cannot start a thread in the child of a threaded process";
+  if (kSanitized) GTEST_SKIP() << "sanitizers cannot start a thread in the child of a threaded process";
   Job(1).Spawn([] {
     const auto id = CreateUniqueId({});
     ASSERT_TRUE(Succeeded(id.status()));

@@ -26,9 +26,15 @@ constexpr int kSanitizerThreads = 1;
 constexpr int kSanitizerThreads = 0;
 #endif
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
-constexpr bool kThreadsAfterFork = false;  // A sanitizer's own locks may be held at the fork.
+constexpr bool kSanitized = true;
 #else
-constexpr bool kThreadsAfterFork = true;
+constexpr bool kSanitized = false;
+#endif
+
+#if defined(__SANITIZE_ADDRESS__)
+constexpr bool kCanRunOutOfDescriptors = false;  // UBSan needs a pipe to check a virtual call.
+#else
+constexpr bool kCanRunOutOfDescriptors = true;
 #endif
 
 inline Exchange Step(std::string_view name, double seconds = kPatience) { return {name, Deadline(seconds)}; }

@@ -86,7 +86,7 @@ TEST_P(MpiPlugin, TakesTheProgramsOwnCommunicator) {
 TEST_P(MpiPlugin, ARankInMpiFinalizeIsSeenToHaveGone) {
   const Outcome outcome = Shell(Start(2, std::string(kRank) + " rank-1-exits"), {kOverMpi});
   EXPECT_NE(outcome.exit_code, 0);
-  EXPECT_TRUE(Contains(outcome.err, "rank 1") && !Contains(outcome.err, "timed out")) << outcome;
+  EXPECT_TRUE(Contains(outcome.err, ": rank 1 (pid") && !Contains(outcome.err, "timed out")) << outcome;
 }
 
 TEST_P(MpiPlugin, RefusesALauncherThatMpiDoesNotKnow) {

@@ -229,6 +229,7 @@ TEST(Starting, ASocketPathIsCheckedAndMayBeLong) {
 }
 
 TEST(Starting, ARootWithTooFewDescriptorsSaysSo) {
+  if (!kCanRunOutOfDescriptors) GTEST_SKIP() << "the sanitizer needs descriptors too";
   constexpr int kRanks = 12;
   Job job(kRanks);
   job.Start([&](int rank) {
