@@ -93,8 +93,10 @@ Status ReadPreferences(const Environment& environment, Settings& settings) {
                 {"off", false},
                 {"on", true}},
                settings.disable_ipc),
-      ReadWord(environment, "YALI_ALGO",
-               {{"auto", kNone}, {"one-shot", kOneShot}, {"two-shot", kTwoShot}, {"ring", kRing}}, settings.algorithm),
+      ReadWord(
+          environment, "YALI_ALGO",
+          {{"auto", kNone}, {"one-shot", kOneShot}, {"two-shot", kTwoShot}, {"ring", kRing}, {"multicast", kMulticast}},
+          settings.algorithm),
       ReadWord(
           environment, "YALI_LOG",
           {{"debug", kDebug}, {"info", kInfo}, {"warn", kWarn}, {"warning", kWarn}, {"error", kError}, {"off", kOff}},

@@ -21,7 +21,7 @@ constexpr int kAutoDevice = -2;
 using Environment = std::function<const char*(const char* name)>;
 Environment ProcessEnvironment();
 
-enum class ForcedAlgorithm { kNone, kOneShot, kTwoShot, kRing };
+enum class ForcedAlgorithm { kNone, kOneShot, kTwoShot, kRing, kMulticast };
 
 struct Settings {
   std::optional<int> rank;                             // YALI_RANK

@@ -1,4 +1,4 @@
-// The C API: memory and collectives.
+// The C API: collectives.
 #include "runtime/handle.h"
 
 using yali::Collective;
@@ -22,14 +22,6 @@ yaliResult_t Run(yaliComm_t comm, const char* function, const yali::Call& call, 
 }
 
 }  // namespace
-
-YALI_EXPORT yaliResult_t yaliMemAlloc(yaliComm_t comm, void** pointer, size_t bytes) {
-  return yali::With(comm, __func__, [&](Communicator& communicator) { return communicator.Allocate(pointer, bytes); });
-}
-
-YALI_EXPORT yaliResult_t yaliMemFree(yaliComm_t comm, void* pointer) {
-  return yali::With(comm, __func__, [&](Communicator& communicator) { return communicator.Free(pointer); });
-}
 
 YALI_EXPORT yaliResult_t yaliAllReduce(const void* send, void* recv, size_t count, yaliDataType_t type, yaliRedOp_t op,
                                        yaliComm_t comm, yaliStream_t stream) {

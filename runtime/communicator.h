@@ -2,7 +2,7 @@
 #ifndef YALI_RUNTIME_COMMUNICATOR_H_
 #define YALI_RUNTIME_COMMUNICATOR_H_
 
-#include "ipc/heap.h"
+#include "runtime/buffers.h"
 #include "runtime/call.h"
 #include "runtime/engine.h"
 
@@ -29,7 +29,6 @@ class Communicator {
   int rank() const { return links_->rank(); }
   int size() const { return links_->size(); }
   int device() const { return facts_[rank()].device; }
-  uint64_t heap_limit() const { return placement_.heap_limit; }
   const std::string& description() const { return description_; }
   // In the child of a fork, where the communicator is still the parent's.
   bool Inherited() const { return ProcessToken() != process_; }
@@ -39,21 +38,20 @@ class Communicator {
   Status Run(const Call& call, Stream stream);
   Status Synchronize(Stream stream);
 
-  Status Allocate(void** pointer, uint64_t bytes);
-  Status Free(void* pointer);
+  // Calls from several threads take turns. Hold this for any that all ranks must make in the same order.
+  [[nodiscard]] std::unique_lock<std::mutex> Turn() { return std::unique_lock(calling_); }
+
+  EngineParts parts() { return {*links_, control_, *health_, facts_, placement_, tuning_, options_.hooks}; }
+  Engine& engine() { return *engine_; }
+  Buffers& buffers() { return *buffers_; }
 
  private:
   Communicator(std::unique_ptr<Links> links, Options options);
 
   Status Start(const Deadline& deadline);
-  Status StartEngine(const Exchange& exchange);
   void Observe();
 
   Status Prepare(const Call& call, Work& work);
-  Result<Location> LocationOf(const char* name, const void* pointer, uint64_t bytes) const;
-  Status RefuseDuringCapture(const char* name) const;
-  // Fails the communicator if `status` came of a broken exchange, and not of something that the ranks agreed on.
-  Status FailIfBroken(const Exchange& exchange, const Status& status);
 
   // In the order in which they are made. Each may use those above it.
   const std::unique_ptr<Links> links_;
@@ -65,13 +63,12 @@ class Communicator {
   Control control_;
   std::optional<Health> health_;
   std::unique_ptr<Engine> engine_;
-  std::optional<Heap> heap_;
+  std::optional<Buffers> buffers_;
   std::string description_;
 
-  std::mutex calling_;               // Calls from several threads take turns.
+  std::mutex calling_;
   std::optional<Signature> shaped_;  // Programs repeat a call, and then its shape need not be worked out again.
   Shape shape_{};
-  bool heap_published_ = false;
 };
 
 }  // namespace yali

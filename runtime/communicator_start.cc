@@ -37,19 +37,12 @@ Status Communicator::Start(const Deadline& deadline) {
   tuning_ = ChooseTuning(placement_, size(), options_.settings.algorithm, options_.scratch_bytes);
   YALI_TRY(control_.Open(*links_, exchange));
   health_.emplace(*links_, control_, facts_, [this](bool failed) { engine_->Wake(failed); });
-  YALI_TRY(StartEngine(exchange));
-  heap_.emplace(*links_, engine_->heap_memory(), placement_.heap_limit);
+  const bool on_host = placement_.kind == PlacementKind::kHost;
+  YALI_ASSIGN(engine_, on_host ? StartHostEngine(parts(), exchange) : StartGpuEngine(parts(), exchange, placement_));
+  buffers_.emplace(parts(), *engine_);
   description_ = DescribeAsJson(rank(), facts_, placement_);
   Log(LogLevel::kInfo, "rank {} of {} is ready: {}", rank(), size(), placement_.reason);
   Observe();
-  return {};
-}
-
-Status Communicator::StartEngine(const Exchange& exchange) {
-  const EngineParts parts{*links_, control_, *health_, facts_, placement_, tuning_, options_.hooks};
-  const bool on_host = placement_.kind == PlacementKind::kHost;
-  YALI_ASSIGN(engine_,
-              on_host ? StartHostEngine(parts, exchange) : StartGpuEngine(parts, exchange, placement_.fallback));
   return {};
 }
 

@@ -32,6 +32,8 @@ struct Board {
   uint32_t unreachable;  // A bit for each peer whose GPU memory failed the probe at init.
   // Names the stream and the number of the rank's last call, where ranks are threads on one GPU.
   alignas(64) std::atomic<uint64_t> last_enqueue;
+  // Why a wait in one of the program's own kernels gave up: a Code, and above it a bit for each rank that it awaited.
+  std::atomic<uint64_t> program_fault;
   alignas(64) KernelReport report;
   LeaderDesk desk;
 };

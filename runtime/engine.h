@@ -11,6 +11,8 @@ struct CUstream_st;
 
 namespace yali {
 
+class GpuScratch;
+
 using Stream = CUstream_st*;
 
 // Only tests set these: to reach in seconds what would take days, and to pose as machines that they do not have.
@@ -29,6 +31,9 @@ struct EngineParts {
   const Placement& placement;
   const Tuning& tuning;
   const TestHooks& hooks;
+
+  // An exchange that may take as long as any wait of this rank.
+  Exchange Begin(std::string_view name) const { return {name, Deadline(facts[links.rank()].timeout_seconds)}; }
 };
 
 class Engine {
@@ -49,6 +54,8 @@ class Engine {
 
   virtual bool Capturing() const = 0;
 
+  // Null on the host.
+  virtual const GpuScratch* gpu_scratch() const { return nullptr; }
   virtual const Memory& heap_memory() const = 0;
   // Tells the executor where each rank's region `id` is mapped, or with no `bases`, that it has gone.
   virtual Status SetRegion(uint32_t id, const std::vector<char*>& bases) = 0;
@@ -62,9 +69,9 @@ class Engine {
 
 // Collective.
 Result<std::unique_ptr<Engine>> StartHostEngine(const EngineParts& parts, const Exchange& exchange);
-// Collective. Gives the reason in `fallback` if it turns out that the ranks cannot map each other's GPU memory.
+// Collective. Amends `placement` where the GPUs turn out to offer less than they claimed.
 Result<std::unique_ptr<Engine>> StartGpuEngine(const EngineParts& parts, const Exchange& exchange,
-                                               std::string& fallback);
+                                               Placement& placement);
 
 // Resolves `device`, which may be kAutoDevice, and adds what there is to say of a GPU to `facts`.
 Status ChooseDevice(int device, int local_rank, RankFacts& facts);

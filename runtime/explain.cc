@@ -102,6 +102,16 @@ Trouble TroubleFrom(const Stall& stall, int ranks) {
       stall.kind, stall.call, {stall.signatures, stall.signatures + ranks}, RanksIn(stall.ranks), stall.opened != 0};
 }
 
+Status ExplainProgramFault(uint64_t fault, int witness, const Facts& facts, const Departures& departures) {
+  const std::string wait = fmt::format("a wait in a kernel of rank {}", witness);
+  if (static_cast<Code>(fault & 0xffU) == Code::kPeerFailed) return Gone(wait, facts, departures);
+  std::vector<int> awaited = RanksIn(fault >> 32U);
+  std::erase_if(awaited, [&](size_t rank) { return rank >= facts.size(); });
+  return Error(Code::kTimeout, "{} timed out after {} s: nothing came from {}", wait, facts[witness].timeout_seconds,
+               awaited.empty() ? "any rank" : NameRanks(awaited, facts))
+      .Blaming(awaited);
+}
+
 Status Explain(const Trouble& trouble, int witness, const Facts& facts, const Departures& departures) {
   const Signature signature = trouble.signatures[0];
   const std::string call = fmt::format("{} #{}{}", NameOf(signature.collective()), trouble.call, Arguments(signature));

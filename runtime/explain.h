@@ -30,6 +30,9 @@ struct Departures {
 
 Status Explain(const Trouble& trouble, int witness, const Facts& facts, const Departures& departures);
 
+// See Board::program_fault.
+Status ExplainProgramFault(uint64_t fault, int witness, const Facts& facts, const Departures& departures);
+
 // "rank 2 (pid 4711 on node-a)"
 std::string NameRanks(const std::vector<int>& ranks, const Facts& facts);
 

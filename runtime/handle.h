@@ -12,8 +12,13 @@
 
 #define YALI_EXPORT __attribute__((visibility("default")))
 
+namespace yali {
+struct DeviceApi;
+}
+
 struct YaliComm {
   std::unique_ptr<yali::Communicator> communicator;
+  std::shared_ptr<yali::DeviceApi> device_api;  // Made when the program first asks for a device view.
   std::mutex mutex;
   // The last is the latest. Earlier ones stay a while, since another thread may still be reading one.
   std::list<std::string> errors;

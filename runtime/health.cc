@@ -86,6 +86,14 @@ Status Health::Refuse(const Status& error) {
   return own;
 }
 
+// After a failure that they agreed on, all ranks are here, and the links still work.
+Status Health::FailIfBroken(const Exchange& exchange, const Status& status) {
+  if (status.code() == Code::kTimeout) return Fail(status);
+  const Status links = links_.Barrier({"giving up", exchange.deadline});
+  if (links.ok()) return status;
+  return Fail(status.ranks().empty() ? links : status);
+}
+
 void Health::Abort() {
   const std::lock_guard lock(mutex_);
   exits_ = false;  // The program asked for this, and so knows.
@@ -105,25 +113,37 @@ void Health::MarkGone(int rank, Presence how) {
   if (!woken_for_gone_.exchange(true)) wake_(false);
 }
 
-Status Health::ExplainFor(int witness, const Trouble& trouble) const {
+Departures Health::WhoHasGone() const {
   Departures departures;
   for (int rank = 0; rank < links_.size(); ++rank) {
     const Presence presence = control_.board(rank).presence.load();
     if (presence != Presence::kHere) (presence == Presence::kDied ? departures.died : departures.left).push_back(rank);
   }
-  return Explain(trouble, witness, facts_, departures);
+  return departures;
+}
+
+Status Health::ExplainFor(int witness, const Trouble& trouble) const {
+  return Explain(trouble, witness, facts_, WhoHasGone());
+}
+
+std::optional<Status> Health::KernelFault() const {
+  for (int rank = 0; rank < links_.size() && facts_[0].device != kHostDevice; ++rank) {
+    Board& board = control_.board(rank);
+    if (std::atomic_ref(board.report.fault.kind).load() != StallKind::kNone) {
+      return ExplainFor(rank, TroubleFrom(board.report.fault, links_.size()));
+    }
+    if (const uint64_t fault = board.program_fault.load(); fault != 0) {
+      return ExplainProgramFault(fault, rank, facts_, WhoHasGone());
+    }
+  }
+  return std::nullopt;
 }
 
 void Health::Stake(const Status& status) {
   std::atomic<int>& verdict_of = control_.board(0).verdict_of;
   if (verdict_of.load() == 0) {
     // A kernel cannot stake anything, so its fault comes first.
-    Status first = status;
-    for (int rank = links_.size() - 1; rank >= 0 && facts_[0].device != kHostDevice; --rank) {
-      Stall& fault = control_.board(rank).report.fault;
-      if (std::atomic_ref(fault.kind).load() != StallKind::kNone)
-        first = ExplainFor(rank, TroubleFrom(fault, links_.size()));
-    }
+    const Status first = KernelFault().value_or(status);
     Verdict& verdict = control_.board(links_.rank()).verdict;
     verdict.code = first.code();
     first.message().copy(verdict.message, sizeof verdict.message - 1);

@@ -35,6 +35,8 @@ class Health {
   Status Fail(const Trouble& trouble);
   // This rank's own error, which its peers get as Code::kPeerFailed. The caller gets it back, whatever else has failed.
   Status Refuse(const Status& error);
+  // Fails the communicator if `status` came of a broken exchange, and not of something that the ranks agreed on.
+  Status FailIfBroken(const Exchange& exchange, const Status& status);
   void Abort();
 
   // These do the same for the service thread, so the program has not been told yet.
@@ -47,6 +49,8 @@ class Health {
  private:
   Status Tell();
   Status ExplainFor(int witness, const Trouble& trouble) const;
+  Departures WhoHasGone() const;
+  std::optional<Status> KernelFault() const;
   // With the mutex held.
   void Stake(const Status& status);
   void Adopt(const Status& own);

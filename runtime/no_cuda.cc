@@ -11,7 +11,7 @@ Status NoCuda() { return Error(Code::kUnsupported, "this build of Yali is host-o
 Status ChooseDevice(int device, int /*local_rank*/, RankFacts& /*facts*/) { return device < 0 ? Status() : NoCuda(); }
 
 Result<std::unique_ptr<Engine>> StartGpuEngine(const EngineParts& /*parts*/, const Exchange& /*exchange*/,
-                                               std::string& /*fallback*/) {
+                                               Placement& /*placement*/) {
   return NoCuda();
 }
 

@@ -81,7 +81,8 @@ void ChooseForGpus(const Facts& facts, Placement& placement) {
     placement.reason.replace(0, 2, NameRanks(ranks));
   }
   const auto disabled = RanksWhere(facts, [](const RankFacts& rank) { return rank.disable_ipc; });
-  if (!disabled.empty()) placement.fallback = fmt::format("YALI_DISABLE_IPC is set on {}", NameRanks(disabled));
+  placement.through_host = !disabled.empty();
+  if (placement.through_host) placement.fallback = fmt::format("YALI_DISABLE_IPC is set on {}", NameRanks(disabled));
 }
 
 }  // namespace
@@ -97,6 +98,7 @@ Result<Placement> ChoosePlacement(const Facts& facts) {
   if (facts[0].device == kHostDevice) {
     placement.heap_limit /= facts.size();
     placement.reason = "the buffers are in host memory";
+    if (facts[0].algorithm == ForcedAlgorithm::kMulticast) placement.fallback = "multicast needs GPUs";
     return placement;
   }
   for (const RankFacts& rank : facts) YALI_TRY(CheckWorkQueues(facts, rank));
@@ -109,7 +111,8 @@ std::string DescribeAsJson(int rank, const Facts& facts, const Placement& placem
   constexpr const char* kKinds[] = {"host", "own-gpus", "mps", "threads", "time-sliced"};
   const char* executor = placement.kind == PlacementKind::kTimeSliced ? "leader" : "spinning-kernel";
   const char* link = placement.gpus == 1 ? "gpu-memory" : "peer-access";
-  if (!placement.fallback.empty()) link = "pinned-host-memory";
+  if (placement.multicast) link = "multicast";
+  if (placement.through_host) link = "pinned-host-memory";
   if (placement.kind == PlacementKind::kHost) executor = "host", link = "shared-memory";
   std::string json = fmt::format(
       R"({{"rank":{},"size":{},"placement":"{}","executor":"{}","link":"{}","reason":"{}","fallback":"{}","ranks":[)",

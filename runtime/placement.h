@@ -17,8 +17,9 @@ struct Placement {
   uint64_t heap_limit = 0;
   bool strict = false;  // Some rank takes a drained stream for a success.
   std::string reason;
-  // Why GPU ranks go through pinned host memory. Empty if they map each other's GPU memory.
-  std::string fallback;
+  bool through_host = false;  // GPU ranks share pinned host memory, and not each other's GPU memory.
+  bool multicast = false;     // All-reduce goes through the switch where it can.
+  std::string fallback;       // Why a faster path was not taken, if one was not.
 };
 
 // Refuses what cannot work, with the same error on every rank.

@@ -99,7 +99,7 @@ Shape SlicedShape(const Tuning& tuning, Signature signature, int ranks) {
                                plan.total_bytes >= tuning.wide_call ? tuning.wide_lanes : tuning.narrow_lanes);
   const uint64_t share = Share(plan.block_bytes, lanes, kLine);
   const bool ring = tuning.forced == ForcedAlgorithm::kRing ||
-                    (tuning.forced == ForcedAlgorithm::kNone && share > 2 * tuning.ring_chunk);
+                    (tuning.forced != ForcedAlgorithm::kTwoShot && share > 2 * tuning.ring_chunk);
   const uint64_t most = ring ? std::min(tuning.ring_chunk, Room(tuning, plan, 3 * lanes)) : Room(tuning, plan, lanes);
   Schedule schedule = Cut(plan, ring ? Algorithm::kRing : Algorithm::kTwoShot, lanes, std::min(share, most));
   schedule.direct_bytes = std::min(Share(plan.block_bytes, schedule.lanes, kLine), tuning.direct_chunk);
@@ -121,7 +121,8 @@ Tuning ChooseTuning(const Placement& placement, int ranks, ForcedAlgorithm force
   tuning.narrow_lanes = std::min(tuning.narrow_lanes, most_lanes);
   tuning.wide_lanes = std::min(tuning.wide_lanes, most_lanes);
   tuning.forced = forced;
-  if (forced != ForcedAlgorithm::kNone) tuning.one_shot_call = forced == ForcedAlgorithm::kOneShot ? tuning.inbox : 0;
+  if (forced == ForcedAlgorithm::kOneShot) tuning.one_shot_call = tuning.inbox;
+  if (forced == ForcedAlgorithm::kTwoShot || forced == ForcedAlgorithm::kRing) tuning.one_shot_call = 0;
   return tuning;
 }
 

@@ -10,7 +10,7 @@ namespace yali {
 // Sizes are in bytes. "Call" sizes are those of one rank's larger buffer.
 struct Tuning {
   uint64_t one_shot_call;  // Up to this size a call is one-shot.
-  uint64_t inbox;          // Room for one rank's one-shot data. Past it, a forced one-shot is two-shot.
+  uint64_t inbox;          // Room for one rank's one-shot data. Past it, one-shot cannot be forced.
   uint64_t ring;           // Scratch for staging.
   uint64_t ring_chunk;     // A call whose lanes would each get more than two of these uses the ring.
   uint64_t direct_chunk;   // The most that a lane combines between two looks at the abort word.

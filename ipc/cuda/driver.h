@@ -11,32 +11,35 @@
 namespace yali {
 
 // Each function without its "cu", and the version of its signature.
-#define YALI_DRIVER_FUNCTIONS(X)         \
-  X(CtxGetCurrent, 4000)                 \
-  X(CtxGetDevice, 2000)                  \
-  X(CtxPopCurrent, 4000)                 \
-  X(CtxPushCurrent, 4000)                \
-  X(DeviceGetAttribute, 2000)            \
-  X(DeviceGetName, 2000)                 \
-  X(DeviceGetUuid, 11040)                \
-  X(DevicePrimaryCtxRetain, 7000)        \
-  X(DeviceTotalMem, 3020)                \
-  X(GetErrorString, 6000)                \
-  X(GraphAddDependencies, 10000)         \
-  X(GraphAddEventRecordNode, 11010)      \
-  X(GraphRemoveDependencies, 10000)      \
-  X(MemAddressFree, 10020)               \
-  X(MemAddressReserve, 10020)            \
-  X(MemCreate, 10020)                    \
-  X(MemExportToShareableHandle, 10020)   \
-  X(MemImportFromShareableHandle, 10020) \
-  X(MemMap, 10020)                       \
-  X(MemRelease, 10020)                   \
-  X(MemSetAccess, 10020)                 \
-  X(MemUnmap, 10020)                     \
-  X(PointerGetAttributes, 7000)          \
-  X(StreamBatchMemOp, 11070)             \
-  X(StreamGetCaptureInfo, 11030)         \
+#define YALI_DRIVER_FUNCTIONS(X)                 \
+  X(CtxGetCurrent, 4000)                         \
+  X(CtxGetDevice, 2000)                          \
+  X(CtxPopCurrent, 4000)                         \
+  X(CtxPushCurrent, 4000)                        \
+  X(DeviceGetAttribute, 2000)                    \
+  X(DeviceGetName, 2000)                         \
+  X(DeviceGetUuid, 11040)                        \
+  X(DevicePrimaryCtxRetain, 7000)                \
+  X(DeviceTotalMem, 3020)                        \
+  X(GetErrorString, 6000)                        \
+  X(GraphAddDependencies, 10000)                 \
+  X(GraphAddEventRecordNode, 11010)              \
+  X(GraphRemoveDependencies, 10000)              \
+  X(MemAddressFree, 10020)                       \
+  X(MemAddressReserve, 10020)                    \
+  X(MemCreate, 10020)                            \
+  X(MemGetAddressRange, 3020)                    \
+  X(MemGetAllocationPropertiesFromHandle, 10020) \
+  X(MemRetainAllocationHandle, 11000)            \
+  X(MemExportToShareableHandle, 10020)           \
+  X(MemImportFromShareableHandle, 10020)         \
+  X(MemMap, 10020)                               \
+  X(MemRelease, 10020)                           \
+  X(MemSetAccess, 10020)                         \
+  X(MemUnmap, 10020)                             \
+  X(PointerGetAttributes, 7000)                  \
+  X(StreamBatchMemOp, 11070)                     \
+  X(StreamGetCaptureInfo, 11030)                 \
   X(StreamUpdateCaptureDependencies, 11030)
 
 struct Driver {

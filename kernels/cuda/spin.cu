@@ -79,12 +79,15 @@ cudaError_t LaunchNarrow(const SpinView& view, const Work& work, cudaStream_t st
   return Launch(view, work, Mode::kNarrow, stream);
 }
 
-cudaError_t LaunchWide(const SpinView& view, const Work& work, cudaStream_t stream) {
-  // The gate carries the call's header and moves nothing.
+cudaError_t LaunchGate(const SpinView& view, const Work& work, bool last, cudaStream_t stream) {
   Work gate = work;
   gate.plan.rows = 0;
   gate.schedule = {Algorithm::kOneShot, 1, 1, 0, 0};
-  const cudaError_t error = Launch(view, gate, Mode::kGate, stream);
+  return Launch(view, gate, last ? Mode::kNarrow : Mode::kGate, stream);
+}
+
+cudaError_t LaunchWide(const SpinView& view, const Work& work, cudaStream_t stream) {
+  const cudaError_t error = LaunchGate(view, work, false, stream);
   return error != cudaSuccess ? error : Launch(view, work, Mode::kWide, stream);
 }
 

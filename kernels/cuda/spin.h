@@ -41,6 +41,9 @@ cudaError_t LoadSpinKernel();
 // Every lane gets a block, and all of them must fit on the GPU beside those of its other ranks and communicators.
 cudaError_t LaunchNarrow(const SpinView& view, const Work& work, cudaStream_t stream);
 
+// Exchanges the call's header with every peer and moves nothing. Only the last kernel of a call counts as one.
+cudaError_t LaunchGate(const SpinView& view, const Work& work, bool last, cudaStream_t stream);
+
 // For many lanes. One block waits for the peers, so that a late rank still finds the GPU free for its own work. Then
 // as many blocks as find room take the lanes in turn, and one is enough to finish them.
 cudaError_t LaunchWide(const SpinView& view, const Work& work, cudaStream_t stream);

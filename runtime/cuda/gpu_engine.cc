@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "runtime/cuda/gpu_executor.h"
+#include "runtime/cuda/multicast_executor.h"
 #include "runtime/cuda/stream_order.h"
 
 namespace yali {
@@ -41,11 +42,14 @@ class GpuEngine final : public Engine {
     }
   }
 
-  Status Start(const Exchange& exchange, std::string& fallback) {
+  Status Start(const Exchange& exchange, Placement& placement) {
     const SettingUp scope(gpu_);
-    YALI_TRY(scratch_.Start(exchange, executor_->scratch_bytes(), executor_->zeroed_bytes(), fallback));
+    YALI_TRY(scratch_.Start(exchange, executor_->scratch_bytes(), executor_->zeroed_bytes(), placement));
     const Status ordered = order_.Start();
-    return parts_.links.Agree(exchange, ordered.ok() ? executor_->Start(gpu_, scratch_) : ordered);
+    YALI_TRY(parts_.links.Agree(exchange, ordered.ok() ? executor_->Start(gpu_, scratch_) : ordered));
+    if (parts_.tuning.forced != ForcedAlgorithm::kMulticast) return {};
+    YALI_ASSIGN(multicast_, StartMulticast(parts_, scratch_, executor_->spin_view(), exchange, placement));
+    return {};
   }
 
   Status CheckBuffer(const void* pointer, uint64_t bytes) const override {
@@ -89,6 +93,7 @@ class GpuEngine final : public Engine {
     return order_.Capturing();
   }
 
+  const GpuScratch* gpu_scratch() const override { return &scratch_; }
   const Memory& heap_memory() const override { return scratch_.heap_memory(); }
   Status SetRegion(uint32_t id, const std::vector<char*>& bases) override { return scratch_.SetRegion(id, bases); }
 
@@ -101,7 +106,8 @@ class GpuEngine final : public Engine {
     const OnGpu scope(gpu_);
     if (!siblings_.empty()) YALI_TRY(CheckOwnStream(stream));
     YALI_TRY(order_.Before(stream));
-    YALI_TRY(executor_->Enqueue(work, stream));
+    const bool switched = multicast_ != nullptr && multicast_->Takes(work);
+    YALI_TRY(switched ? multicast_->Enqueue(work, stream) : executor_->Enqueue(work, stream));
     return order_.After(stream);
   }
 
@@ -129,6 +135,7 @@ class GpuEngine final : public Engine {
   GpuScratch scratch_;
   StreamOrder order_;
   const std::unique_ptr<GpuExecutor> executor_;
+  std::unique_ptr<MulticastExecutor> multicast_;
   std::vector<int> siblings_;  // The other ranks in this process on this GPU.
   uint64_t calls_ = 0;
 };
@@ -136,11 +143,11 @@ class GpuEngine final : public Engine {
 }  // namespace
 
 Result<std::unique_ptr<Engine>> StartGpuEngine(const EngineParts& parts, const Exchange& exchange,
-                                               std::string& fallback) {
+                                               Placement& placement) {
   // ChooseDevice has opened it once already.
   YALI_ASSIGN(const Gpu gpu, OpenGpu(parts.facts[parts.links.rank()].device));
   auto engine = std::make_unique<GpuEngine>(gpu, parts);
-  YALI_TRY(engine->Start(exchange, fallback));
+  YALI_TRY(engine->Start(exchange, placement));
   return std::unique_ptr<Engine>(std::move(engine));
 }
 

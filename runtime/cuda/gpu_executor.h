@@ -6,6 +6,8 @@
 
 namespace yali {
 
+struct SpinView;
+
 class GpuExecutor {
  public:
   GpuExecutor() = default;
@@ -21,6 +23,9 @@ class GpuExecutor {
   // spins.
   virtual Status Start(const Gpu& gpu, const GpuScratch& scratch) = 0;
   virtual Status Enqueue(const Work& work, cudaStream_t stream) = 0;
+
+  // Null where kernels do not wait for each other.
+  virtual const SpinView* spin_view() const { return nullptr; }
 
   // As Engine's.
   virtual void Wake(bool failed) = 0;

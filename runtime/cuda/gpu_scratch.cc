@@ -19,10 +19,11 @@ Result<std::string> FirstComplaint(Links& links, const Exchange& exchange, const
 
 }  // namespace
 
-Status GpuScratch::Start(const Exchange& exchange, uint64_t bytes, uint64_t zeroed, std::string& fallback) {
+Status GpuScratch::Start(const Exchange& exchange, uint64_t bytes, uint64_t zeroed, Placement& placement) {
+  std::string& fallback = placement.fallback;
   Links& links = parts_.links;
   YALI_TRY(links.Agree(exchange, MapOwn()));
-  if (fallback.empty()) {
+  if (!placement.through_host) {
     const Status tried = TryGpuMemory(exchange, bytes);
     if (tried.code() == Code::kTimeout) return tried;
     // Host memory would only hide that the GPU is full.
@@ -34,6 +35,7 @@ Status GpuScratch::Start(const Exchange& exchange, uint64_t bytes, uint64_t zero
     }
   }
   on_gpu_ = fallback.empty();
+  placement.through_host = !on_gpu_;
   if (!on_gpu_) return UseHostMemory(exchange, bytes);
   return links.Agree(exchange, RunOnSideStream(gpu_, "clear the scratch", [&](cudaStream_t stream) {
                        return cudaMemsetAsync(scratch_.At(links.rank()), 0, zeroed, stream);

@@ -14,10 +14,11 @@ class GpuScratch {
 
   GpuScratch(const Gpu& gpu, const EngineParts& parts) : gpu_(gpu), parts_(parts) {}
 
-  // Collective. The scratch is in GPU memory if every rank is seen to reach every other's. If not, or if there is a
-  // `fallback` already, it is in pinned host memory, and `fallback` says why. Its first `zeroed` bytes are zeros.
-  Status Start(const Exchange& exchange, uint64_t bytes, uint64_t zeroed, std::string& fallback);
+  // Collective. The scratch is in pinned host memory if `placement` says so, or if some rank turns out not to reach
+  // another's GPU memory, which is then noted there. Its first `zeroed` bytes are zeros.
+  Status Start(const Exchange& exchange, uint64_t bytes, uint64_t zeroed, Placement& placement);
 
+  const Gpu& gpu() const { return gpu_; }
   const Memory& heap_memory() const { return on_gpu_ ? shared_memory_ : private_memory_; }
 
   // All as kernels address them.

@@ -38,6 +38,8 @@ class SpinExecutor final : public GpuExecutor {
     return Check(wide ? LaunchWide(view_, work, stream) : LaunchNarrow(view_, work, stream), "launch the kernel");
   }
 
+  const SpinView* spin_view() const override { return &view_; }
+
   // Kernels read the halt words themselves.
   void Wake(bool /*failed*/) override {}
 

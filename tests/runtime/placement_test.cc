@@ -93,7 +93,7 @@ TEST(TuningTest, TheAlgorithmFollowsTheSizeUnlessItIsForced) {
   EXPECT_EQ(algorithm(ForcedAlgorithm::kRing, 1024), Algorithm::kRing);
   EXPECT_EQ(algorithm(ForcedAlgorithm::kTwoShot, 256 << 20), Algorithm::kTwoShot);
   EXPECT_EQ(algorithm(ForcedAlgorithm::kOneShot, 400 << 10), Algorithm::kOneShot);
-  EXPECT_EQ(algorithm(ForcedAlgorithm::kOneShot, 256 << 20), Algorithm::kTwoShot);
+  EXPECT_EQ(algorithm(ForcedAlgorithm::kOneShot, 256 << 20), Algorithm::kRing);
 }
 
 }  // namespace

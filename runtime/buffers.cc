@@ -1,0 +1,57 @@
+#include "runtime/buffers.h"
+
+namespace yali {
+namespace {
+
+constexpr uint32_t kHeapRegion = 1;
+
+}  // namespace
+
+Buffers::Buffers(const EngineParts& parts, Engine& engine)
+    : parts_(parts), engine_(engine), heap_(parts.links, engine.heap_memory(), parts.placement.heap_limit) {}
+
+Result<Location> Buffers::LocationOf(const char* name, const void* pointer, uint64_t bytes) const {
+  if (bytes == 0) return kUnused;
+  if (uint64_t offset = 0; heap_.Holds(pointer, offset)) {
+    if (bytes > heap_.window().bytes() - offset) {
+      return Error(Code::kInvalidArgument, "the {} buffer of {} bytes runs past the end of the heap", name, bytes);
+    }
+    return heap_published_ ? Locate(kHeapRegion, offset) : kStaged;
+  }
+  if (const Status bad = engine_.CheckBuffer(pointer, bytes); !bad.ok()) {
+    return Error(bad.code(), "the {} buffer {} {}", name, pointer, bad.message());
+  }
+  return kStaged;
+}
+
+Status Buffers::Allocate(void** pointer, uint64_t bytes) {
+  YALI_TRY(RefuseDuringCapture("yaliMemAlloc"));
+  if (pointer == nullptr) return parts_.health.Refuse(Error(Code::kInvalidArgument, "yaliMemAlloc: `pointer` is NULL"));
+  *pointer = nullptr;
+  YALI_TRY(parts_.health.Check());
+  const Exchange exchange = parts_.Begin("yaliMemAlloc");
+  const Result<char*> block = heap_.Allocate(exchange, bytes, [this] { return engine_.Drain(); });
+  if (!block.ok()) return parts_.health.FailIfBroken(exchange, block.status());
+  if (!heap_published_ && *block != nullptr && engine_.heap_memory().shared()) {
+    std::vector<char*> bases(parts_.links.size());
+    for (int peer = 0; peer < parts_.links.size(); ++peer) bases[peer] = heap_.window().Part(peer);
+    if (const Status set = engine_.SetRegion(kHeapRegion, bases); !set.ok()) return parts_.health.Refuse(set);
+    // No rank may name the region in a header before all can find it.
+    if (const Status all = parts_.links.Barrier(exchange); !all.ok()) return parts_.health.Fail(all);
+    heap_published_ = true;
+  }
+  *pointer = *block;
+  return {};
+}
+
+Status Buffers::Free(void* pointer) {
+  YALI_TRY(RefuseDuringCapture("yaliMemFree"));
+  return pointer == nullptr ? Status() : heap_.Free(pointer).Within("yaliMemFree");
+}
+
+Status Buffers::RefuseDuringCapture(const char* name) const {
+  if (!engine_.Capturing()) return {};
+  return Error(Code::kInvalidUsage, "{} cannot be called while a graph is being captured", name);
+}
+
+}  // namespace yali

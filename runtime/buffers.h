@@ -1,0 +1,34 @@
+// The memory of a communicator that peers reach in place, and where in it a buffer lies.
+#ifndef YALI_RUNTIME_BUFFERS_H_
+#define YALI_RUNTIME_BUFFERS_H_
+
+#include "ipc/heap.h"
+#include "runtime/engine.h"
+
+namespace yali {
+
+// All but Free need the communicator's turn.
+class Buffers {
+ public:
+  Buffers(const EngineParts& parts, Engine& engine);
+
+  Status Allocate(void** pointer, uint64_t bytes);
+  Status Free(void* pointer);
+
+  // Refuses a buffer that the executor cannot reach. `name` is for the message.
+  Result<Location> LocationOf(const char* name, const void* pointer, uint64_t bytes) const;
+
+  const Heap& heap() const { return heap_; }
+
+ private:
+  Status RefuseDuringCapture(const char* name) const;
+
+  const EngineParts parts_;
+  Engine& engine_;
+  Heap heap_;
+  bool heap_published_ = false;
+};
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_BUFFERS_H_

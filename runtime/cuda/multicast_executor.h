@@ -1,0 +1,25 @@
+// All-reduce inside an NVSwitch, for YALI_ALGO=multicast.
+#ifndef YALI_RUNTIME_CUDA_MULTICAST_EXECUTOR_H_
+#define YALI_RUNTIME_CUDA_MULTICAST_EXECUTOR_H_
+
+#include "runtime/cuda/gpu_executor.h"
+
+namespace yali {
+
+class MulticastExecutor {
+ public:
+  virtual ~MulticastExecutor() = default;
+
+  // Depends on the signature alone, so all ranks decide alike.
+  virtual bool Takes(const Work& work) const = 0;
+  virtual Status Enqueue(const Work& work, cudaStream_t stream) = 0;
+};
+
+// Collective. Null on every rank if any cannot use multicast; `placement` then says why.
+Result<std::unique_ptr<MulticastExecutor>> StartMulticast(const EngineParts& parts, const GpuScratch& scratch,
+                                                          const SpinView* spin, const Exchange& exchange,
+                                                          Placement& placement);
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_CUDA_MULTICAST_EXECUTOR_H_
