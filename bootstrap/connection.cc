@@ -1,5 +1,7 @@
 #include "bootstrap/connection.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -10,6 +12,7 @@
 #include <span>
 
 #include "base/settings.h"
+#include "bootstrap/address.h"
 
 namespace yali {
 namespace {
@@ -125,6 +128,18 @@ void Connection::Write() {
     }
   }
   Watch();
+}
+
+bool Connection::Delivered() const {
+  if (!flushed()) return false;
+  // Once closed, a TCP socket answers any input with a reset, and drops what the other host has not acknowledged.
+  int unacknowledged = 0;
+  return !Address::LocalOf(fd()).tcp() || (ioctl(fd(), SIOCOUTQ, &unacknowledged) == 0 && unacknowledged == 0);
+}
+
+bool Connection::HasUnread() const {
+  int unread = 0;
+  return !closed_ && ioctl(fd(), SIOCINQ, &unread) == 0 && unread > 0;
 }
 
 void Connection::Watch() { poller_.Watch(!closed_, !closed_ && !queue_.empty() && !write_retry_.running()); }

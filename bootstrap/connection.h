@@ -32,6 +32,9 @@ class Connection {
   void Send(Packet packet);
   // Whether the kernel has taken all that was sent.
   bool flushed() const { return queue_.empty() && !write_failed_; }
+  // Whether the peer's kernel holds all that was sent, so that the peer can read it even if this process exits.
+  bool Delivered() const;
+  bool HasUnread() const;
 
   // Delivers what has arrived by now.
   void Read();

@@ -1,11 +1,24 @@
 #include "bootstrap/coordinator.h"
 
+#include <algorithm>
 #include <cerrno>
 
 namespace yali {
+namespace {
+
+// No event says that another host's kernel has taken the bytes. Only a rank that does not acknowledge needs these.
+constexpr double kFirstRecheckSeconds = 0.005;
+constexpr double kLongestRecheckSeconds = 0.25;
+
+}  // namespace
 
 Coordinator::Coordinator(const Roster& roster, Ports ports)
     : roster_(roster), ports_(std::move(ports)), parts_(static_cast<size_t>(roster.size())) {}
+
+void Coordinator::WatchDelivery(Service& service, std::function<bool(int)> delivered) {
+  delivered_ = std::move(delivered);
+  recheck_.emplace(service);
+}
 
 void Coordinator::Receive(int rank, Inbound inbound) {
   if (halted_) return;
@@ -57,23 +70,33 @@ void Coordinator::Complete() {
   held_ = Encode(message, std::move(descriptors));
   for (int rank = 1; rank < roster_.size(); ++rank) {
     if (roster_.gone(rank)) continue;
-    unacknowledged_.insert(rank);
+    undelivered_.insert(rank);
     ports_.send(rank, held_);
   }
-  Acknowledge(0);
+  CheckDelivery(kFirstRecheckSeconds);
+}
+
+void Coordinator::CheckDelivery(double pause) {
+  if (delivered_) std::erase_if(undelivered_, delivered_);
+  if (undelivered_.empty() || !recheck_) return Acknowledge(0);
+  recheck_->Start(pause, [this, pause] { CheckDelivery(std::min(2 * pause, kLongestRecheckSeconds)); });
 }
 
 void Coordinator::Acknowledge(int rank) {
-  unacknowledged_.erase(rank);
-  if (held_ && unacknowledged_.empty()) ports_.send(0, std::exchange(held_, nullptr));
+  undelivered_.erase(rank);
+  if (!undelivered_.empty()) return;
+  if (recheck_) recheck_->Stop();
+  if (held_) ports_.send(0, std::exchange(held_, nullptr));
 }
 
 void Coordinator::OnQuery(int rank, const wire::Query& query) {
-  const bool delivering = rank == 0 && held_;
-  if (!delivering && !parts_[static_cast<size_t>(rank)]) return;  // Its result is on the way.
+  // While rank 0 is held it cannot enter the next exchange, so that one waits for the same ranks.
+  const bool delivering = held_ != nullptr;
+  const bool waits = parts_[static_cast<size_t>(rank)] || (rank == 0 && delivering);
+  if (!waits) return;  // Its result is on the way.
   std::vector<int> awaited;
   for (int other = 0; other < roster_.size(); ++other) {
-    if (delivering ? unacknowledged_.contains(other) : !parts_[static_cast<size_t>(other)]) awaited.push_back(other);
+    if (delivering ? undelivered_.contains(other) : !parts_[static_cast<size_t>(other)]) awaited.push_back(other);
   }
   const std::string whom = fmt::format("{}, which {} {}", roster_.Name(awaited), awaited.size() == 1 ? "has" : "have",
                                        delivering ? "stopped answering" : "not arrived");
@@ -89,7 +112,7 @@ void Coordinator::OnQuery(int rank, const wire::Query& query) {
 
 void Coordinator::Halt() {
   if (std::exchange(halted_, true)) return;
-  unacknowledged_.clear();
+  undelivered_.clear();
   Acknowledge(0);
   parts_.clear();
 }

@@ -6,12 +6,14 @@
 #include <optional>
 #include <set>
 
+#include "bootstrap/handles.h"
 #include "bootstrap/wire.h"
 
 namespace yali {
 
 // It usually lives in rank 0's process, which may exit as soon as its exchange returns. So rank 0 gets the result
-// last, once every other rank has acknowledged it.
+// last, once every other rank's kernel holds it. Waiting for the ranks themselves would let a stopped one hold up
+// rank 0, which would then be blamed for missing whatever comes next.
 class Coordinator {
  public:
   // Neither may destroy the coordinator.
@@ -22,6 +24,10 @@ class Coordinator {
   };
 
   Coordinator(const Roster& roster, Ports ports);
+
+  // `delivered` says whether a rank could read all that it was sent, if this process exited now. Without it, only the
+  // rank's acknowledgement counts.
+  void WatchDelivery(Service& service, std::function<bool(int rank)> delivered);
 
   void Receive(int rank, Inbound inbound);
   // The roster has marked this rank as gone.
@@ -40,6 +46,7 @@ class Coordinator {
   void OnQuery(int rank, const wire::Query& query);
   void CheckGone();
   void Complete();
+  void CheckDelivery(double pause);
   void Acknowledge(int rank);
 
   const Roster& roster_;
@@ -47,7 +54,9 @@ class Coordinator {
   std::vector<std::optional<Part>> parts_;
   int arrived_ = 0;
   Packet held_;  // For rank 0.
-  std::set<int> unacknowledged_;
+  std::set<int> undelivered_;
+  std::function<bool(int rank)> delivered_;
+  std::optional<Timer> recheck_;
   bool halted_ = false;
 };
 

@@ -153,7 +153,7 @@ Status NameRendezvous(const Convention& convention, const Settings& settings, co
   if (spans) {
     YALI_ASSIGN(launch.root, RootBetweenHosts(environment));
   }
-  launch.add_launcher_id = job.empty() && !spans && launch.guessable_id;
+  launch.add_launcher_id = job.empty() && !spans;
   return {};
 }
 

@@ -110,8 +110,8 @@ void Participant::AwaitDeadline() {
   if (!deadline.Passed()) return deadline_timer_.Start(deadline.Remaining(), [this] { AwaitDeadline(); });
   const double seconds = std::max(deadline.seconds(), 1e-9);
   deadline_timer_.Start(kAnswerSeconds, [this, seconds] {
-    const Status verdict =
-        Error(Code::kTimeout, "timed out after {:g} s waiting for {}", seconds, ports_.name_silent()).Blaming({0});
+    const Status verdict = Error(Code::kTimeout, "timed out after {:g} s waiting for {}", seconds, ports_.name_silent())
+                               .Blaming({coordinator_rank_});
     ports_.on_verdict(verdict);
     End(verdict);
   });

@@ -49,6 +49,8 @@ class Participant {
   }
 
   void Receive(Inbound inbound);
+  // Whom to blame for the coordinator's silence, if not rank 0.
+  void set_coordinator_rank(int rank) { coordinator_rank_ = rank; }
   // The present exchange and all later ones end with the first verdict, which is prefixed with their names.
   void End(const Status& verdict);
   // As End, but with the status as it is, and in place of any verdict.
@@ -71,6 +73,7 @@ class Participant {
 
   int rank_;
   int size_;
+  int coordinator_rank_ = 0;
   Ports ports_;
   Timer deadline_timer_;
   Timer slow_timer_;

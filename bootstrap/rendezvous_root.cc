@@ -33,7 +33,8 @@ std::string RendezvousRoot::Claim::ToString() const {
 
 RendezvousRoot::RendezvousRoot(Service& service, RootSocket socket, Credentials credentials,
                                std::function<void()> on_finished)
-    : version_(credentials.version),
+    : service_(service),
+      version_(credentials.version),
       on_finished_(std::move(on_finished)),
       file_(std::move(socket.file)),
       timer_(service) {
@@ -115,13 +116,31 @@ void RendezvousRoot::Seat(Position guest, const Claim& claim) {
     const auto send = [this](int rank, const Packet& packet) {
       if (Connection* seat = seats_[static_cast<size_t>(rank)]) seat->Send(packet);
     };
+    const auto delivered = [this](int rank) {
+      const Connection* seat = seats_[static_cast<size_t>(rank)];
+      return seat == nullptr || seat->Delivered();
+    };
     coordinator_.emplace(*roster_, Coordinator::Ports{send, std::bind_front(&RendezvousRoot::Refuse, this)});
+    coordinator_->WatchDelivery(service_, delivered);
   }
   guest->rank = claim.rank;
   seats_[static_cast<size_t>(claim.rank)] = guest->connection.get();
   roster_->process(claim.rank) = claim.process;
   // Before any rank can learn that all have joined, so that the address is free for their next rendezvous.
   if (claims_.size() == seats_.size()) StopListening();
+  TellSeated(claim);
+}
+
+void RendezvousRoot::TellSeated(const Claim& claim) {
+  const bool found = !root_rank_ && claim.process == FromWire(ThisProcess());
+  if (found) root_rank_ = claim.rank;
+  wire::Message message;
+  message.mutable_seated()->set_root_rank(root_rank_.value_or(-1));
+  const Packet packet = Encode(message);
+  if (!found) return seats_[static_cast<size_t>(claim.rank)]->Send(packet);
+  for (Connection* seat : seats_) {
+    if (seat != nullptr) seat->Send(packet);
+  }
 }
 
 void RendezvousRoot::OnClosed(Position guest) {

@@ -53,12 +53,14 @@ class RendezvousRoot {
   void OnJoin(Position guest, const wire::Join& join);
   Status CheckClaim(const Claim& claim) const;
   void Seat(Position guest, const Claim& claim);
+  void TellSeated(const Claim& claim);
   void OnClosed(Position guest);
   void Refuse(const Status& verdict);
   void TellVerdict();
   void StopListening();
   void FinishIfIdle();
 
+  Service& service_;
   uint32_t version_;
   std::function<void()> on_finished_;
   std::optional<SocketFile> file_;
@@ -68,6 +70,7 @@ class RendezvousRoot {
   std::vector<Claim> claims_;
   std::optional<Roster> roster_;
   std::vector<Connection*> seats_;
+  std::optional<int> root_rank_;  // The rank in this process.
   std::optional<Coordinator> coordinator_;
   Packet verdict_;
 };

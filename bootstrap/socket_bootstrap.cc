@@ -97,7 +97,16 @@ class SocketBootstrap::Client {
     if (connection_) connection_->Send(packet);
   }
 
+  // A root that is no rank's may end at any time, and rank 0 then takes over.
+  void OnSeated(const wire::Seated& seated) {
+    const int rank = rendezvous_.server == Rendezvous::Server::kRankZero ? 0 : seated.root_rank();
+    if (rank < 0 || rank >= rendezvous_.size) return;
+    root_rank_ = rank;
+    participant_.set_coordinator_rank(rank);
+  }
+
   void OnMessage(Inbound inbound) {
+    if (inbound.message.has_seated()) return OnSeated(inbound.message.seated());
     if (inbound.message.has_gathered() || inbound.message.has_news()) {
       answered_ = true;
       unanswered_.clear();
@@ -106,16 +115,16 @@ class SocketBootstrap::Client {
     participant_.Receive(std::move(inbound));
   }
 
-  // Until all have joined, this may have been the last root on the address, on its way out.
+  // Until this rank has a seat, this may have been the last root on the address, on its way out.
   void OnClosed() {
     connection_.reset();
-    if (!answered_) return redial_.Start(kRebindSeconds, [this] { Connect(); });
-    participant_.End(Error(Code::kPeerFailed, "{} died or left", NameServer()).Blaming({0}));
+    if (!answered_ && !root_rank_) return redial_.Start(kRebindSeconds, [this] { Connect(); });
+    participant_.End(Error(Code::kPeerFailed, "{} died or left", NameServer()).Blaming({root_rank_.value_or(0)}));
   }
 
   std::string NameServer() const {
-    return fmt::format("{} at {}",
-                       rendezvous_.server == Rendezvous::Server::kRankZero ? "rank 0" : "rank 0 or the id's maker",
+    const bool known = root_rank_ || rendezvous_.server == Rendezvous::Server::kRankZero;
+    return fmt::format("{} at {}", known ? NameRanks({root_rank_.value_or(0)}) : "rank 0 or the id's maker",
                        rendezvous_.root.ToString());
   }
 
@@ -132,6 +141,7 @@ class SocketBootstrap::Client {
   std::optional<Dialer> dialer_;
   std::unique_ptr<Connection> connection_;
   Ends ends_;
+  std::optional<int> root_rank_;  // Once seated by a root that lives in a rank's process.
   bool answered_ = false;
   std::vector<Packet> unanswered_;  // Sent again to each new root.
   Participant participant_;

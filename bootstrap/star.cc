@@ -40,6 +40,7 @@ Star::Star(Service& service, LinkPlan plan)
   if (rank_ == 0) {
     coordinator_.emplace(roster(), Coordinator::Ports{std::bind_front(&Star::SendToParticipant, this),
                                                       std::bind_front(&Ledger::RecordVerdict, &ledger_)});
+    coordinator_->WatchDelivery(service, std::bind_front(&Star::Delivered, this));
   }
   FindHub();
 }
@@ -102,7 +103,7 @@ void Star::OnDialedHub(int rank, Result<std::unique_ptr<Connection>> connection)
 }
 
 void Star::OnVisitor(const Challenger::Visitor& visitor, std::unique_ptr<Connection> connection) {
-  if (!visitor.parcel.empty()) return ledger_.Merge(Decode({visitor.parcel, 0, {}}).message.news());
+  if (!visitor.parcel.empty()) return MergeRelayed(Decode({visitor.parcel, 0, {}}).message.news());
   // A visitor from below is the hub's probe, which has had its answer.
   if (visitor.rank > rank_ && roster().Has(visitor.rank)) Adopt(visitor.rank, std::move(connection));
 }
@@ -164,9 +165,21 @@ void Star::SendToParticipant(int rank, const Packet& packet) {
   if (const auto link = links_.find(rank); link != links_.end()) link->second->Send(packet);
 }
 
+bool Star::Delivered(int rank) const {
+  const auto link = links_.find(rank);
+  return link != links_.end() && link->second->Delivered();
+}
+
+void Star::MergeRelayed(const wire::News& news) {
+  // Word that rank 0 has gone must not overtake the result that it sent first.
+  while (!leaving_ && links_.contains(0) && links_[0]->HasUnread()) links_[0]->Read();
+  ledger_.Merge(news);
+}
+
 void Star::OnMessage(int rank, Inbound inbound) {
   if (inbound.message.has_news()) {
-    ledger_.Merge(inbound.message.news());
+    if (rank == 0) return ledger_.Merge(inbound.message.news());
+    MergeRelayed(inbound.message.news());
   } else if (coordinator_) {
     coordinator_->Receive(rank, std::move(inbound));
   } else if (rank == 0) {

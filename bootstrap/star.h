@@ -42,6 +42,8 @@ class Star {
 
   void SendToCoordinator(const Packet& packet);
   void SendToParticipant(int rank, const Packet& packet);
+  bool Delivered(int rank) const;
+  void MergeRelayed(const wire::News& news);
   void OnMessage(int rank, Inbound inbound);
   void OnChange(const Ledger::Change& change);
   void Spread();

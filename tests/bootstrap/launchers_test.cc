@@ -57,7 +57,8 @@ TEST(Launchers, PlaceAndPrecedence) {
       {kTorchrun, "2/3 local 2"},
       {kOpenMpi, "3/4 local 3"},
       {kMpich, "4/5 local 4 by process"},
-      {kMpich + "YALI_UNIQUE_ID=s", "4/5 local 4"},
+      {kMpich + "YALI_UNIQUE_ID=s", "4/5 local 4 by process"},
+      {kMpich + "YALI_UNIQUE_ID=s YALI_ROOT=unix:/a/b", "4/5 local 4 at unix:/a/b"},
       {kSrun, "5/6 local 5"},
       {"PMI_RANK=1 PMI_SIZE=2", "1/2 by process"},
       // Set, but not to say that this process is a rank.

@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <csignal>
 #include <random>
+#include <thread>
 
 #include "bootstrap/address.h"
+#include "bootstrap/connection.h"
 #include "tests/bootstrap/job.h"
 
 namespace yali {
@@ -184,6 +186,65 @@ TEST(Links, AStoppedRankIsNamedEvenIfItIsTheHub) {
     done.Await(2);
     kill(job.pid(victim), SIGCONT);
   }
+}
+
+// Rank 2's part is with the hub before it is stopped, and the others enter the exchange after that.
+class StoppedInExchange {
+ public:
+  Status Gather(Links& links, size_t bytes) const {
+    if (links.rank() != 2) {
+      stopped_.Await();
+      return links.AllGather(Step("first"), std::string(bytes, 'x')).status();
+    }
+    const std::jthread watcher([this, before = BytesExchanged()] {
+      EXPECT_TRUE(Eventually([&] { return BytesExchanged() > before; }));
+      sent_.Raise();
+    });
+    return links.AllGather(Step("first"), "").status();
+  }
+
+  void StopUntil(const Job& job, const Signal& done, int count) const {
+    sent_.Await();
+    job.Stop(2);
+    stopped_.Raise();
+    done.Await(count);
+    kill(job.pid(2), SIGCONT);
+  }
+
+ private:
+  Signal sent_;
+  Signal stopped_;
+};
+
+TEST(Links, ARankStoppedInAnExchangeIsTheOnlyOneBlamedInTheNext) {
+  for (const size_t bytes : {size_t{1}, kMaxMessageBytes}) {
+    const StoppedInExchange scene;
+    const Signal done;
+    Job job(3);
+    job.StartJoined([&](Own links) {
+      Status status = scene.Gather(*links, bytes);
+      if (links->rank() == 2) return;
+      // Only a result that no socket can take holds the hub back.
+      EXPECT_EQ(status.ok(), links->rank() != 0 || bytes == 1) << status.message();
+      if (status.ok()) status = links->Barrier(Step("next", links->rank() == 1 ? 1 : kPatience));
+      EXPECT_TRUE(Blamed(status, Code::kTimeout, {2}));
+      done.Raise();
+    });
+    scene.StopUntil(job, done, 2);
+  }
+}
+
+TEST(Links, AStoppedRankGetsItsResultAfterAllOthersHaveLeft) {
+  const StoppedInExchange scene;
+  const Signal left;
+  Job job(3);
+  job.StartJoined([&](Own links) {
+    EXPECT_TRUE(Succeeded(scene.Gather(*links, 1)));
+    left.Await(links->rank());
+    links.reset();
+    left.Raise();
+  });
+  scene.StopUntil(job, left, 2);
 }
 
 TEST(Links, ALongWaitIsLoggedAndCostsNoProcessorTime) {

@@ -6,7 +6,9 @@
 
 #include <csignal>
 #include <list>
+#include <thread>
 
+#include "bootstrap/connection.h"
 #include "bootstrap/secret.h"
 #include "bootstrap/socket_bootstrap.h"
 #include "tests/bootstrap/job.h"
@@ -29,6 +31,107 @@ Fd Visit(const Address& root) {
 bool GetsHungUpOn(const Fd& connection) {
   pollfd closed{connection.get(), POLLRDHUP, 0};
   return poll(&closed, 1, 5000) == 1;
+}
+
+// Raises `seated` once this process has spoken to a root and then had nothing more to say or hear for a while.
+std::jthread WatchForSeat(const Signal& seated) {
+  return std::jthread([&seated] {
+    EXPECT_TRUE(Eventually([] { return BytesExchanged() > 0; }));
+    for (uint64_t bytes = 0; bytes != BytesExchanged(); Sleep(0.5)) bytes = BytesExchanged();
+    seated.Raise();
+  });
+}
+
+TEST(Starting, ARankStoppedInItsSeatIsNamedByAll) {
+  const ReservedPort port;
+  for (const std::string& root : {std::string(), port.root()}) {
+    const Signal seated;
+    const Signal stopped;
+    const Signal done;
+    Job job(4, {{"YALI_ROOT", root}});
+    job.Start([&](int rank) {
+      if (rank == 2) {
+        const std::jthread watcher = WatchForSeat(seated);
+        return (void)job.Join(rank);
+      }
+      if (rank != 0) stopped.Await();
+      EXPECT_TRUE(Blamed(job.Join(rank, rank == 1 ? 1 : kPatience).status(), Code::kTimeout, {2}));
+      done.Raise();
+    });
+    seated.Await();
+    job.Stop(2);
+    stopped.Raise();
+    done.Await(3);
+    job.Kill(2);
+  }
+}
+
+// The stopped rank's socket cannot take the larger result, though the root's may.
+TEST(Starting, ARootThatExitsAtOnceDoesNotFailAStoppedRankOverTcp) {
+  const ReservedPort port;
+  for (const size_t bytes : {size_t{1}, kMaxMessageBytes}) {
+    const Signal seated;
+    const Signal stopped;
+    const Signal returned;
+    Job job(3);
+    job.Start([&](int rank) {
+      const std::jthread watcher = rank == 2 ? WatchForSeat(seated) : std::jthread();
+      if (rank == 1) stopped.Await();
+      const auto first =
+          SocketBootstrap::Start({*RootName::Parse(port.root()), {job.id()}, rank, 3}, Deadline(kPatience));
+      ASSERT_TRUE(Succeeded(first.status()));
+      EXPECT_TRUE(Succeeded((*first)->AllGather(Step("last"), std::string(rank == 1 ? bytes : 0, 'x')).status()));
+      returned.Raise();
+    });
+    seated.Await();
+    job.Stop(2);
+    stopped.Raise();
+    returned.Await(bytes == 1 ? 2 : 1);
+    Sleep(0.1);  // For the root to exit, if it has been let go.
+    kill(job.pid(2), SIGCONT);
+  }
+}
+
+TEST(Starting, ASeatedRankFailsWhenRankZeroDies) {
+  const Signal seated;
+  Job job(3);
+  job.Spawn([&] { (void)job.Join(0); });
+  job.Spawn([&] {
+    const std::jthread watcher = WatchForSeat(seated);
+    EXPECT_TRUE(Blamed(job.Join(1).status(), Code::kPeerFailed, {0}));
+  });
+  seated.Await();
+  job.Kill(0);
+}
+
+TEST(Starting, TheRankThatMadeTheIdIsNamedIfItDiesOrStops) {
+  for (const bool stop : {false, true}) {
+    const auto memory = MapShared(sizeof(UniqueId));
+    auto& id = *static_cast<UniqueId*>(memory.get());
+    const Signal seated;
+    const Signal done;
+    Job job(3);
+    job.Spawn([&] {
+      const auto fresh = CreateUniqueId({});
+      ASSERT_TRUE(Succeeded(fresh.status()));
+      id = *fresh;
+      const std::jthread watcher = WatchForSeat(seated);
+      (void)JoinWithId(id, 2, 3, Deadline(kPatience));
+    });
+    job.Spawn([&] {
+      seated.Await();
+      const std::jthread watcher = WatchForSeat(seated);
+      const Status status = JoinWithId(id, 1, 3, Deadline(stop ? 2 : kPatience)).status();
+      EXPECT_TRUE(Blamed(status, stop ? Code::kTimeout : Code::kPeerFailed, {2}));
+      done.Raise();
+    });
+    seated.Await(2);
+    if (stop) {
+      job.Stop(0);
+      done.Await();
+    }
+    job.Kill(0);
+  }
 }
 
 TEST(Starting, AnAbsentRankIsNamedByAll) {
