@@ -1,14 +1,12 @@
 #include "runtime/buffers.h"
 
 namespace yali {
-namespace {
-
-constexpr uint32_t kHeapRegion = 1;
-
-}  // namespace
 
 Buffers::Buffers(const EngineParts& parts, Engine& engine)
-    : parts_(parts), engine_(engine), heap_(parts.links, engine.heap_memory(), parts.placement.heap_limit) {}
+    : parts_(parts),
+      engine_(engine),
+      heap_(parts.links, engine.heap_memory(), parts.placement.heap_limit),
+      registry_(parts, engine) {}
 
 Result<Location> Buffers::LocationOf(const char* name, const void* pointer, uint64_t bytes) const {
   if (bytes == 0) return kUnused;
@@ -18,6 +16,7 @@ Result<Location> Buffers::LocationOf(const char* name, const void* pointer, uint
     }
     return heap_published_ ? Locate(kHeapRegion, offset) : kStaged;
   }
+  if (const Location registered = registry_.Find(pointer, bytes); registered != kStaged) return registered;
   if (const Status bad = engine_.CheckBuffer(pointer, bytes); !bad.ok()) {
     return Error(bad.code(), "the {} buffer {} {}", name, pointer, bad.message());
   }
@@ -47,6 +46,27 @@ Status Buffers::Allocate(void** pointer, uint64_t bytes) {
 Status Buffers::Free(void* pointer) {
   YALI_TRY(RefuseDuringCapture("yaliMemFree"));
   return pointer == nullptr ? Status() : heap_.Free(pointer).Within("yaliMemFree");
+}
+
+Status Buffers::Register(void* pointer, uint64_t bytes) {
+  YALI_TRY(RefuseDuringCapture("yaliMemRegister"));
+  YALI_TRY(parts_.health.Check());
+  uint64_t offset = 0;
+  // Peers reach the heap already.
+  return registry_.Add(pointer, heap_.Holds(pointer, offset) ? 0 : bytes, CheckForRegistration(pointer, bytes));
+}
+
+Status Buffers::Deregister(const void* pointer) {
+  YALI_TRY(RefuseDuringCapture("yaliMemDeregister"));
+  return registry_.Remove(pointer);
+}
+
+Status Buffers::CheckForRegistration(const void* pointer, uint64_t bytes) const {
+  if (pointer == nullptr && bytes != 0) return Error(Code::kInvalidArgument, "`pointer` is NULL");
+  if (bytes > kMaxRegionBytes) {
+    return Error(Code::kInvalidArgument, "{} bytes are more than the limit of {}", bytes, kMaxRegionBytes);
+  }
+  return LocationOf("given", pointer, bytes).status();
 }
 
 Status Buffers::RefuseDuringCapture(const char* name) const {

@@ -3,7 +3,7 @@
 #define YALI_RUNTIME_BUFFERS_H_
 
 #include "ipc/heap.h"
-#include "runtime/engine.h"
+#include "runtime/registry.h"
 
 namespace yali {
 
@@ -14,6 +14,8 @@ class Buffers {
 
   Status Allocate(void** pointer, uint64_t bytes);
   Status Free(void* pointer);
+  Status Register(void* pointer, uint64_t bytes);
+  Status Deregister(const void* pointer);
 
   // Refuses a buffer that the executor cannot reach. `name` is for the message.
   Result<Location> LocationOf(const char* name, const void* pointer, uint64_t bytes) const;
@@ -22,11 +24,13 @@ class Buffers {
 
  private:
   Status RefuseDuringCapture(const char* name) const;
+  Status CheckForRegistration(const void* pointer, uint64_t bytes) const;
 
   const EngineParts parts_;
   Engine& engine_;
   Heap heap_;
   bool heap_published_ = false;
+  Registry registry_;
 };
 
 }  // namespace yali

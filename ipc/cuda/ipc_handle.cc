@@ -1,0 +1,181 @@
+#include "ipc/cuda/ipc_handle.h"
+
+#include <map>
+#include <mutex>
+
+#include "proto/setup.pb.h"
+
+namespace yali {
+namespace {
+
+std::string BytesOf(const cudaIpcMemHandle_t& handle) { return {handle.reserved, sizeof handle.reserved}; }
+
+// The allocations that this process has exported, whose handles CUDA would refuse to open here, and those it has
+// opened.
+class Handles {
+ public:
+  // Never destroyed, since a communicator may outlive the statics.
+  static Handles& OfProcess() {
+    static Handles& handles = *new Handles;
+    return handles;
+  }
+
+  void NoteExport(const cudaIpcMemHandle_t& handle, const Backing& backing) {
+    const std::lock_guard lock(mutex_);
+    // Nothing tells of a cudaFree, so the freed are swept out whenever the table has doubled.
+    if (exported_.size() >= sweep_at_) {
+      std::erase_if(exported_, [](const auto& entry) { return BackingIdAt(entry.second.start) != entry.second.id; });
+      sweep_at_ = 2 * exported_.size() + kFewExports;
+    }
+    exported_[BytesOf(handle)] = backing;
+  }
+
+  std::optional<Backing> FindExport(const cudaIpcMemHandle_t& handle) {
+    const std::lock_guard lock(mutex_);
+    const auto found = exported_.find(BytesOf(handle));
+    return found == exported_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  cudaError_t Open(const Gpu& gpu, const cudaIpcMemHandle_t& handle, Import& import) {
+    const Key key{gpu.context, BytesOf(handle)};
+    const std::lock_guard lock(mutex_);
+    auto entry = opened_.find(key);
+    if (entry == opened_.end()) {
+      void* start = nullptr;
+      const cudaError_t error = cudaIpcOpenMemHandle(&start, handle, cudaIpcMemLazyEnablePeerAccess);
+      if (error != cudaSuccess) return error;
+      entry = opened_.emplace(key, Opened{static_cast<char*>(start), 0}).first;
+    }
+    ++entry->second.imports;
+    import.pointer = entry->second.start;
+    import.close = Cleanup([this, gpu, entry] {
+      const std::lock_guard closing(mutex_);
+    if (--entry->second.imports != 0) return;
+    const SettingUp scope(gpu);
+    if (cudaIpcCloseMemHandle(entry->second.start) != cudaSuccess) (void)cudaGetLastError();
+    opened_.erase(entry);
+  });
+  return cudaSuccess;
+}
+
+private : static constexpr size_t kFewExports = 256;
+using Key = std::pair<CUcontext, std::string>;
+struct Opened {
+  char* start;
+  uint64_t imports;
+};
+
+std::mutex mutex_;
+std::map<std::string, Backing> exported_;
+size_t sweep_at_ = kFewExports;
+std::map<Key, Opened> opened_;
+};  // namespace
+
+// Peer access stays on afterwards, since the program may have come to rely on it.
+cudaError_t ReachOwn(const Gpu& gpu, const Backing& own) {
+  if (BackingIdAt(own.start) != own.id) return cudaErrorInvalidValue;
+  if (own.ordinal == gpu.ordinal) return own.context == gpu.context ? cudaSuccess : cudaErrorDeviceUninitialized;
+  const cudaError_t error = cudaDeviceEnablePeerAccess(own.ordinal, 0);
+  (void)cudaGetLastError();
+  return error == cudaErrorPeerAccessAlreadyEnabled ? cudaSuccess : error;
+}
+
+}  // namespace yali
+
+Backing BackingAt(const void* pointer) {
+  Backing backing;
+  const auto address = reinterpret_cast<CUdeviceptr>(pointer);
+  unsigned type = 0;
+  unsigned managed = 0;
+  unsigned has_handle = 0;
+  CUmemoryPool pool = nullptr;
+  CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                 CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                 CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+                                 CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                 CU_POINTER_ATTRIBUTE_CONTEXT,
+                                 CU_POINTER_ATTRIBUTE_BUFFER_ID};
+  void* values[] = {&type, &managed, &has_handle, &backing.ordinal, &backing.context, &backing.id};
+  if (Cu().PointerGetAttributes(std::size(names), names, values, address) != CUDA_SUCCESS || type == 0) return {};
+  if (managed != 0 || type != CU_MEMORYTYPE_DEVICE)
+    return {.origin = managed != 0 ? Origin::kManaged : Origin::kPinned};
+
+  CUpointer_attribute pool_name = CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE;
+  void* pool_value = &pool;
+  if (has_handle == 0) Cu().PointerGetAttributes(1, &pool_name, &pool_value, address);
+  if (pool != nullptr) return {.origin = Origin::kPool};
+
+  // The range among the attributes would be all the addresses that are reserved, mapped or not.
+  CUdeviceptr start = 0;
+  if (Cu().MemGetAddressRange(&start, &backing.bytes, address) != CUDA_SUCCESS) return {};
+  backing.start = reinterpret_cast<char*>(start);
+  backing.origin = has_handle != 0 ? Origin::kMalloc : Origin::kVmm;
+  return backing;
+}
+
+uint64_t BackingIdAt(const void* pointer) {
+  uint64_t id = 0;
+  CUpointer_attribute name = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+  void* value = &id;
+  return Cu().PointerGetAttributes(1, &name, &value, reinterpret_cast<CUdeviceptr>(pointer)) == CUDA_SUCCESS ? id : 0;
+}
+
+Status CheckExportable(const Backing& backing, const void* pointer, uint64_t bytes) {
+  constexpr const char* kOrigins[] = {"pageable host memory, or not allocated",
+                                      "pinned host memory",
+                                      "managed memory",
+                                      "from a memory pool, as cudaMallocAsync's memory is",
+                                      "from cudaMalloc",
+                                      "VMM memory, which has no IPC handle"};
+  if (backing.origin != Origin::kMalloc) {
+    return Error(Code::kInvalidArgument, "it is {}", kOrigins[static_cast<int>(backing.origin)]);
+  }
+  if (bytes <= static_cast<uint64_t>(backing.end() - static_cast<const char*>(pointer))) return {};
+  return Error(Code::kInvalidArgument, "it runs past the end of its allocation");
+}
+
+cudaError_t ExportHandle(const Backing& backing, const void* pointer, uint64_t bytes, IpcHandle& exported) {
+  exported = {.offset = static_cast<uint64_t>(static_cast<const char*>(pointer) - backing.start), .bytes = bytes};
+  const cudaError_t error = cudaIpcGetMemHandle(&exported.handle, backing.start);
+  if (error == cudaSuccess) Handles::OfProcess().NoteExport(exported.handle, backing);
+  return error;
+}
+
+cudaError_t ImportHandle(const Gpu& gpu, const IpcHandle& exported, Import& import) {
+  const SettingUp scope(gpu);
+  Import whole;
+  const std::optional<Backing> own = Handles::OfProcess().FindExport(exported.handle);
+  if (own) whole.pointer = own->start;
+  const cudaError_t error = own ? ReachOwn(gpu, *own) : Handles::OfProcess().Open(gpu, exported.handle, whole);
+  if (error != cudaSuccess) return error;
+  CUdeviceptr start = 0;
+  size_t bytes = 0;
+  if (Cu().MemGetAddressRange(&start, &bytes, reinterpret_cast<CUdeviceptr>(whole.pointer)) == CUDA_SUCCESS &&
+      (exported.offset > bytes || exported.bytes > bytes - exported.offset)) {
+    return cudaErrorInvalidValue;
+  }
+  import = {whole.pointer + exported.offset, std::move(whole.close)};
+  return cudaSuccess;
+}
+
+Status ExportBuffer(const Gpu& gpu, const void* pointer, uint64_t bytes, setup::Buffer& buffer) {
+  const SettingUp scope(gpu);
+  const Backing backing = BackingAt(pointer);
+  YALI_TRY(CheckExportable(backing, pointer, bytes));
+  IpcHandle exported;
+  YALI_TRY(Check(ExportHandle(backing, pointer, bytes, exported), "get an IPC handle"));
+  buffer.set_handle(BytesOf(exported.handle));
+  buffer.set_offset(exported.offset);
+  buffer.set_bytes(bytes);
+  return {};
+}
+
+Result<Import> ImportBuffer(const Gpu& gpu, const setup::Buffer& buffer) {
+  IpcHandle exported{.offset = buffer.offset(), .bytes = buffer.bytes()};
+  buffer.handle().copy(exported.handle.reserved, sizeof exported.handle.reserved);
+  Import import;
+  YALI_TRY(Check(ImportHandle(gpu, exported, import), "open an IPC handle"));
+  return import;
+}
+
+}  // namespace yali

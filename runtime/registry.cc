@@ -1,0 +1,157 @@
+#include "runtime/registry.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "proto/setup.pb.h"
+
+#if YALI_WITH_CUDA
+#include "ipc/cuda/lending.h"
+#include "runtime/cuda/gpu_scratch.h"
+#endif
+
+namespace yali {
+namespace {
+
+// Keeps a message within its limit, however often one pointer has been registered.
+constexpr int kMostNumbers = 65536;
+
+#if YALI_WITH_CUDA
+Result<Loan> Lend(const Engine& engine, Links& links, const Exchange& exchange, char* pointer, uint64_t bytes) {
+  return LendBuffers(engine.gpu_scratch()->gpu(), links, exchange, pointer, bytes);
+}
+#else
+Result<Loan> Lend(const Engine&, Links&, const Exchange&, char*, uint64_t) {
+  return Error(Code::kUnsupported, "this build of Yali is host-only");
+}
+#endif
+
+}  // namespace
+
+Registry::Registry(const EngineParts& parts, Engine& engine) : parts_(parts), engine_(engine) {
+  for (uint32_t id = kRegionRows - 1; id > kHeapRegion; --id) free_regions_.push_back(id);
+}
+
+Status Registry::Add(void* pointer, uint64_t bytes, const Status& checked) {
+  const Exchange exchange = parts_.Begin("yaliMemRegister");
+  if (const Status all = parts_.links.Agree(exchange, checked.Within(exchange.name)); !all.ok()) {
+    return parts_.health.FailIfBroken(exchange, all);
+  }
+  Registration made{pointer, 0, {}};
+  made.loan.lent = WhyNoneCanShare();
+  if (made.loan.lent.ok()) YALI_TRY(Share(exchange, pointer, bytes, made));
+  const Registration& registration = registrations_.emplace(++count_, std::move(made)).first->second;
+  if (bytes == 0) return {};
+  const Status& lent = registration.loan.lent;
+  if (lent.ok()) {
+    const auto begin = reinterpret_cast<uintptr_t>(pointer);
+    spans_.push_back({begin, begin + bytes, 0, &registration});
+    Reindex();
+  } else {
+    Log(warned_of_.insert(lent.message()).second ? LogLevel::kWarn : LogLevel::kDebug,
+        "rank {}: yaliMemRegister: the {} bytes at {} stay staged, which is slower: {}", parts_.links.rank(), bytes,
+        pointer, lent.message());
+  }
+  return {};
+}
+
+// Every rank gets the same answer.
+Status Registry::WhyNoneCanShare() const {
+  if (engine_.gpu_scratch() == nullptr) {
+    return Error(Code::kUnsupported, "on the host, peers reach only memory from yaliMemAlloc");
+  }
+  if (parts_.placement.through_host) return Error(Code::kUnsupported, "the ranks go through pinned host memory");
+  if (!free_regions_.empty()) return {};
+  return Error(Code::kUnsupported, "a communicator shares at most {} registered buffers", kMostSharedBuffers);
+}
+
+Status Registry::Share(const Exchange& exchange, void* pointer, uint64_t bytes, Registration& registration) {
+  Result<Loan> loan = Lend(engine_, parts_.links, exchange, static_cast<char*>(pointer), bytes);
+  if (!loan.ok()) return parts_.health.FailIfBroken(exchange, loan.status());
+  registration.loan = std::move(*loan);
+  registration.region = free_regions_.back();
+  free_regions_.pop_back();
+  const Status set = engine_.SetRegion(registration.region, registration.loan.bases);
+  if (!set.ok()) return parts_.health.Refuse(set.Within(exchange.name));
+  // No rank may name the region in a header before all can find it.
+  const Status all = parts_.links.Barrier(exchange);
+  return all.ok() ? all : parts_.health.Fail(all);
+}
+
+Status Registry::Remove(const void* pointer) {
+  YALI_TRY(engine_.Drain());
+  YALI_TRY(parts_.health.Check());
+  // Once this has ended, all ranks have drained, and no kernel uses the region.
+  const Exchange exchange = parts_.Begin("yaliMemDeregister");
+  const Result<uint64_t> number = AgreeOnNumber(exchange, pointer);
+  if (!number.ok()) return parts_.health.FailIfBroken(exchange, number.status());
+  const Registration& registration = registrations_.at(*number);
+  const uint32_t region = registration.region;
+  if (region != 0) {
+    const Status cleared = engine_.SetRegion(region, {});
+    if (!cleared.ok()) return parts_.health.Refuse(cleared.Within(exchange.name));
+    // A graph may still hold the old id, so the row gets a new one.
+    if (region + kRegionRows <= kMaxRegionId) free_regions_.push_back(region + kRegionRows);
+  }
+  std::erase_if(spans_, [&](const Span& span) { return span.registration == &registration; });
+  Reindex();
+  registrations_.erase(*number);
+  // CUDA lets an owner free its memory only after every import has been closed.
+  const Status all = region != 0 ? parts_.links.Barrier(exchange) : Status();
+  return all.ok() ? all : parts_.health.Fail(all);
+}
+
+// The latest registration that every rank's pointer was part of.
+Result<uint64_t> Registry::AgreeOnNumber(const Exchange& exchange, const void* pointer) const {
+  setup::Deregistration mine;
+  for (auto one = registrations_.rbegin(); one != registrations_.rend() && mine.numbers_size() < kMostNumbers; ++one) {
+    if (one->second.pointer == pointer) mine.add_numbers(one->first);
+  }
+  Result<std::string> message = mine.SerializeAsString();
+  if (mine.numbers().empty()) {
+    message = Error(Code::kInvalidArgument, "{}: {} is not registered with this communicator", exchange.name, pointer);
+  }
+  YALI_ASSIGN(const std::vector<std::string> all, parts_.links.AllGatherResults(exchange, message));
+  std::vector<uint64_t> common;
+  for (int rank = 0; rank < parts_.links.size(); ++rank) {
+    setup::Deregistration theirs;
+    if (!theirs.ParseFromString(all[rank]) || theirs.numbers().empty()) {
+      return Error(Code::kSystemError, "{}: rank {} sent a garbled message", exchange.name, rank);
+    }
+    const auto& numbers = theirs.numbers();
+    if (rank == 0) common.assign(numbers.begin(), numbers.end());
+    const uint64_t expected = common[0];
+    std::erase_if(common, [&](uint64_t one) { return !std::binary_search(numbers.rbegin(), numbers.rend(), one); });
+    if (!common.empty()) continue;
+    return Error(Code::kMismatch, "{}: rank 0 gave the buffer of yaliMemRegister #{}, and rank {} that of #{}",
+                 exchange.name, expected, rank, numbers[0])
+        .Blaming({rank});
+  }
+  return common[0];
+}
+
+Location Registry::Search(const void* pointer, uint64_t bytes) const {
+  const auto begin = reinterpret_cast<uintptr_t>(pointer);
+  const auto covers = [&](uintptr_t end) { return end > begin && end - begin >= bytes; };
+  auto span = std::partition_point(spans_.begin(), spans_.end(), [&](const Span& one) { return one.begin <= begin; });
+  while (span != spans_.begin() && covers((--span)->reach)) {
+    if (!covers(span->end)) continue;
+    const Registration& registration = *span->registration;
+    if (registration.loan.unchanged(pointer, bytes)) return Locate(registration.region, begin - span->begin);
+    if (std::exchange(warned_of_change_, true)) continue;
+    Log(LogLevel::kWarn,
+        "rank {}: the buffer registered at {} was freed or remapped without yaliMemDeregister; what lies there now is "
+        "staged, and the peers keep the old memory alive",
+        parts_.links.rank(), registration.pointer);
+  }
+  return kStaged;
+}
+
+// The search goes backwards, so of two spans that begin together it meets the later registration first.
+void Registry::Reindex() {
+  std::stable_sort(spans_.begin(), spans_.end(), [](const Span& a, const Span& b) { return a.begin < b.begin; });
+  uintptr_t reach = 0;
+  for (Span& span : spans_) span.reach = reach = std::max(reach, span.end);
+}
+
+}  // namespace yali

@@ -1,0 +1,61 @@
+// The buffers that the program has registered with a communicator, and the regions under which peers find them.
+#ifndef YALI_RUNTIME_REGISTRY_H_
+#define YALI_RUNTIME_REGISTRY_H_
+
+#include <map>
+#include <set>
+
+#include "ipc/loan.h"
+#include "runtime/engine.h"
+
+namespace yali {
+
+constexpr uint32_t kHeapRegion = 1;
+constexpr uint32_t kMostSharedBuffers = kRegionRows - kHeapRegion - 1;
+
+// All of it needs the communicator's turn.
+class Registry {
+ public:
+  Registry(const EngineParts& parts, Engine& engine);
+
+  // Both are collective, and a bad argument fails them on all ranks but leaves the communicator usable.
+  // `checked` says whether the buffer is fit for a call. With 0 bytes it is only noted, so that it can be removed.
+  Status Add(void* pointer, uint64_t bytes, const Status& checked);
+  Status Remove(const void* pointer);
+
+  // kStaged unless peers reach all of the buffer.
+  Location Find(const void* pointer, uint64_t bytes) const { return spans_.empty() ? kStaged : Search(pointer, bytes); }
+
+ private:
+  struct Registration {
+    const void* pointer;
+    uint32_t region;  // The same on every rank, or 0.
+    Loan loan;
+  };
+  // A buffer that peers reach.
+  struct Span {
+    uintptr_t begin;
+    uintptr_t end;
+    uintptr_t reach;  // The highest end of this span and those before it, since spans may overlap.
+    const Registration* registration;
+  };
+
+  Status WhyNoneCanShare() const;
+  Status Share(const Exchange& exchange, void* pointer, uint64_t bytes, Registration& registration);
+  Result<uint64_t> AgreeOnNumber(const Exchange& exchange, const void* pointer) const;
+  Location Search(const void* pointer, uint64_t bytes) const;
+  void Reindex();
+
+  const EngineParts parts_;
+  Engine& engine_;
+  uint64_t count_ = 0;
+  std::map<uint64_t, Registration> registrations_;  // By number, which is the same on every rank.
+  std::vector<Span> spans_;
+  std::vector<uint32_t> free_regions_;  // For each free row of the executors' table, an id that was never used.
+  std::set<std::string> warned_of_;
+  mutable bool warned_of_change_ = false;
+};
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_REGISTRY_H_
