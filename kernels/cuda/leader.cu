@@ -95,8 +95,14 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
   }
   if (__syncthreads_or(failed ? 1 : 0) != 0) return;
 
-  CombineRows(WholeGrid(), work, view.leader, view.leaders, work.schedule.At(work.plan, 0, round),
-              Tables{send, recv, scalars});
+  // Where no rank turns out to stage, the first round does everything, and the others have only to pass quickly.
+  const bool last = round + 1 == work.schedule.chunks;
+  const bool direct = state.staging_ranks == 0;
+  if (!direct || round == 0) {
+    const Piece piece = direct ? Piece{0, work.plan.block_bytes, 0} : work.schedule.At(work.plan, 0, round);
+    CombineRows(WholeGrid(), work, view.leader, view.leaders, piece, Tables{send, recv, scalars});
+  }
+  if (direct && !last) return;
 
   __syncthreads();
   if (!first_warp) return;
@@ -106,7 +112,7 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
     finished = atomicAdd(&state.finished_blocks, 1U);
     Fence(Scope::kGpu);  // which acquires them here.
   }
-  if (__shfl_sync(kWholeWarp, finished, 0) == gridDim.x - 1) FinishRound(view, round + 1 == work.schedule.chunks);
+  if (__shfl_sync(kWholeWarp, finished, 0) == gridDim.x - 1) FinishRound(view, last);
 }
 
 template <bool kIn>
