@@ -18,13 +18,24 @@ yali_library(
     deps = ["//bootstrap"],
 )
 
+yali_library(
+    name = "job",
+    testonly = True,
+    srcs = ["job.cc"],
+    hdrs = ["job.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        ":variables",
+        "//bootstrap",
+        "//tools/build/deps:gtest",
+    ],
+)
+
 yali_test(
     name = "bootstrap_test",
     srcs = [
         "backends_test.cc",
         "guest_test.cc",
-        "job.cc",
-        "job.h",
         "launchers_test.cc",
         "links_test.cc",
         "namespaces_test.cc",
@@ -36,6 +47,7 @@ yali_test(
     tags = ["no-sandbox"],
     deps = [
         ":conformance",
+        ":job",
         ":variables",
         "//bootstrap",
     ],

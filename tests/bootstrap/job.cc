@@ -166,6 +166,14 @@ void Job::Stop(int process) const {
   waitpid(pid(process), nullptr, WUNTRACED);
 }
 
+int Job::ExitCode(int process) {
+  pid_t& pid = pids_[static_cast<size_t>(process)];
+  int status = 0;
+  if (!Eventually([&] { return waitpid(pid, &status, WNOHANG) != 0; })) return -1;
+  pid = 0;
+  return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
 void Job::Wait() {
   const Deadline deadline(3 * kPatience);
   for (size_t process = 0; process < pids_.size(); ++process) {

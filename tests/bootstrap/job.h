@@ -113,6 +113,7 @@ class Job {
   pid_t pid(int process) const { return pids_[static_cast<size_t>(process)]; }
   void Kill(int process);
   void Stop(int process) const;  // Returns once it has stopped.
+  int ExitCode(int process);     // Waits for it. -1 if a signal ended it.
   void Wait();
 
   const std::string& id() const { return variables_.at("YALI_UNIQUE_ID"); }

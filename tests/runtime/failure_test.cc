@@ -179,7 +179,7 @@ TEST_P(FailureTest, OnFailureExitEndsTheProcessBeforeItsStreamDrains) {
       if (rank.gpu()) rank.Drain();
       returned.Raise();
     });
-    for (int rank = 0; rank < 3; ++rank) EXPECT_EQ(ExitCode(*job, rank), kFailureExitCode);
+    for (int rank = 0; rank < 3; ++rank) EXPECT_EQ(job->ExitCode(rank), kFailureExitCode);
     EXPECT_EQ(returned.value(), 0);
   }
 }

@@ -110,7 +110,7 @@ TEST_P(HostLifetimeTest, ARankThatNeverStartsIsNamed) {
 TEST_P(HostLifetimeTest, ItNeedsNoDevShm) {
   Job probe(1);
   probe.Spawn([] { _exit(unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 ? 0 : 1); });
-  if (ExitCode(probe, 0) != 0) GTEST_SKIP() << "this process may not make a mount namespace";
+  if (probe.ExitCode(0) != 0) GTEST_SKIP() << "this process may not make a mount namespace";
   Job(1).Spawn([&] {
     ASSERT_EQ(unshare(CLONE_NEWUSER | CLONE_NEWNS), 0);
     ASSERT_EQ(mount("none", "/dev/shm", "tmpfs", MS_RDONLY, "size=4k"), 0);

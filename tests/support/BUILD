@@ -5,12 +5,11 @@ package(default_visibility = ["//tests:__subpackages__"])
 yali_library(
     name = "support",
     testonly = True,
-    srcs = glob(["*.cc"]) + ["//tests/bootstrap:job.cc"],
-    hdrs = glob(["*.h"]) + ["//tests/bootstrap:job.h"],
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
     deps = [
         "//runtime:core",
-        "//tests/bootstrap:variables",
-        "//tools/build/deps:gtest",
+        "//tests/bootstrap:job",
         "//tools/common:reference",
     ] + if_cuda(["//tools/build/deps:cudart"]),
 )

@@ -1,7 +1,5 @@
 #include "tests/support/ranks.h"
 
-#include <sys/wait.h>
-
 #include <thread>
 
 #include "bootstrap/join.h"
@@ -23,12 +21,6 @@ std::vector<int> FailedRanks(yaliComm_t comm) {
   std::vector<int> ranks(yaliCommGetFailedRanks(comm, nullptr, 0));
   EXPECT_EQ(yaliCommGetFailedRanks(comm, ranks.data(), static_cast<int>(ranks.size())), ranks.size());
   return ranks;
-}
-
-int ExitCode(const Job& job, int process) {
-  int status = 0;
-  EXPECT_TRUE(Eventually([&] { return waitpid(job.pid(process), &status, WNOHANG) != 0; }));
-  return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
 Rank::Rank(Where where, int rank, int size, std::string id, const Signal& meetings)

@@ -27,9 +27,6 @@ testing::AssertionResult Gave(yaliResult_t result, yaliComm_t comm, yaliResult_t
                               const std::vector<std::string>& words = {});
 std::vector<int> FailedRanks(yaliComm_t comm);
 
-// Waits for one of the job's processes. -1 if a signal ended it.
-int ExitCode(const Job& job, int process);
-
 class Rank : public TestDevice {
  public:
   Rank(Where where, int rank, int size, std::string id, const Signal& meetings);
