@@ -27,3 +27,56 @@ YALI_EXPORT yaliResult_t yaliAllReduce(const void* send, void* recv, size_t coun
                                        yaliComm_t comm, yaliStream_t stream) {
   return Run(comm, __func__, {Collective::kAllReduce, send, recv, count, Number(type), Number(op)}, stream);
 }
+
+YALI_EXPORT yaliResult_t yaliReduce(const void* send, void* recv, size_t count, yaliDataType_t type, yaliRedOp_t op,
+                                    int root, yaliComm_t comm, yaliStream_t stream) {
+  return Run(comm, __func__, {Collective::kReduce, send, recv, count, Number(type), Number(op), root}, stream);
+}
+
+YALI_EXPORT yaliResult_t yaliReduceScatter(const void* send, void* recv, size_t recvCount, yaliDataType_t type,
+                                           yaliRedOp_t op, yaliComm_t comm, yaliStream_t stream) {
+  return Run(comm, __func__, {Collective::kReduceScatter, send, recv, recvCount, Number(type), Number(op)}, stream);
+}
+
+YALI_EXPORT yaliResult_t yaliAllGather(const void* send, void* recv, size_t sendCount, yaliDataType_t type,
+                                       yaliComm_t comm, yaliStream_t stream) {
+  return Run(comm, __func__, {Collective::kAllGather, send, recv, sendCount, Number(type), std::nullopt}, stream);
+}
+
+YALI_EXPORT yaliResult_t yaliBroadcast(const void* send, void* recv, size_t count, yaliDataType_t type, int root,
+                                       yaliComm_t comm, yaliStream_t stream) {
+  return Run(comm, __func__, {Collective::kBroadcast, send, recv, count, Number(type), std::nullopt, root}, stream);
+}
+
+YALI_EXPORT yaliResult_t yaliAllToAll(const void* send, void* recv, size_t countPerRank, yaliDataType_t type,
+                                      yaliComm_t comm, yaliStream_t stream) {
+  return Run(comm, __func__, {Collective::kAllToAll, send, recv, countPerRank, Number(type), std::nullopt}, stream);
+}
+
+YALI_EXPORT yaliResult_t yaliGather(const void* send, void* recv, size_t sendCount, yaliDataType_t type, int root,
+                                    yaliComm_t comm, yaliStream_t stream) {
+  return Run(comm, __func__, {Collective::kGather, send, recv, sendCount, Number(type), std::nullopt, root}, stream);
+}
+
+YALI_EXPORT yaliResult_t yaliScatter(const void* send, void* recv, size_t recvCount, yaliDataType_t type, int root,
+                                     yaliComm_t comm, yaliStream_t stream) {
+  return Run(comm, __func__, {Collective::kScatter, send, recv, recvCount, Number(type), std::nullopt, root}, stream);
+}
+
+YALI_EXPORT yaliResult_t yaliBarrier(yaliComm_t comm, yaliStream_t stream) {
+  return Run(comm, __func__, {Collective::kBarrier, nullptr, nullptr, 0, yaliInt8, std::nullopt}, stream);
+}
+
+YALI_EXPORT yaliResult_t yaliRedOpCreatePreMulSum(yaliRedOp_t* op, const void* scalar, yaliDataType_t type,
+                                                  int scalarOnDevice, yaliComm_t comm) {
+  return yali::With(comm, __func__, [&](Communicator& communicator) -> yali::Status {
+    if (op == nullptr) return yali::Error(yali::Code::kInvalidArgument, "yaliRedOpCreatePreMulSum: `op` is NULL");
+    const yali::Result<int> made = communicator.CreateOp(scalar, Number(type), scalarOnDevice != 0);
+    if (made.ok()) *op = static_cast<yaliRedOp_t>(*made);
+    return made.status().Within("yaliRedOpCreatePreMulSum");
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliRedOpDestroy(yaliRedOp_t op, yaliComm_t comm) {
+  return yali::With(comm, __func__, [&](Communicator& communicator) { return communicator.DestroyOp(Number(op)); });
+}

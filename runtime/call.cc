@@ -3,7 +3,6 @@
 #include "runtime/explain.h"
 
 namespace yali {
-namespace {
 
 Status CheckPointer(const char* name, const void* pointer, uint64_t bytes, DataType type) {
   if (bytes == 0) return {};
@@ -19,24 +18,32 @@ Status CheckPointer(const char* name, const void* pointer, uint64_t bytes, DataT
   return {};
 }
 
-}  // namespace
+Result<DataType> TypeOf(int64_t type) {
+  if (type < 0 || type >= kDataTypes) return Error(Code::kInvalidArgument, "{} is not a data type", type);
+  return static_cast<DataType>(type);
+}
 
-Result<Signature> SignatureOf(const Call& call, int ranks) {
-  if (call.type < 0 || call.type >= kDataTypes)
-    return Error(Code::kInvalidArgument, "{} is not a data type", call.type);
-  if (call.op && (*call.op < 0 || *call.op >= kBuiltInOps)) {
-    return Error(Code::kInvalidArgument, "{} is not a reduction op", *call.op);
+Result<Signature> SignatureOf(const Call& call, int ranks, const ScalarOp* scalar_op) {
+  YALI_ASSIGN(const DataType type, TypeOf(call.type));
+  RedOp op = RedOp::kCopy;
+  if (scalar_op != nullptr) {
+    if (scalar_op->type != type) {
+      return Error(Code::kInvalidArgument, "the op was made for {}, not {}", NameOf(scalar_op->type), NameOf(type));
+    }
+    op = RedOp::kPreMulSum;
+  } else if (call.op) {
+    if (*call.op < 0 || *call.op >= kBuiltInOps)
+      return Error(Code::kInvalidArgument, "{} is not a reduction op", *call.op);
+    op = static_cast<RedOp>(*call.op);
   }
   if (call.root < 0 || call.root >= ranks) {
     return Error(Code::kInvalidArgument, "the root is {}, and there are {} ranks", call.root, ranks);
   }
-  const auto type = static_cast<DataType>(call.type);
   if (call.count > kMaxBufferBytes || call.count * ElementBytes(type) > kMaxBufferBytes) {
     return Error(Code::kInvalidArgument, "a count of {} x {} is more than the limit of {} bytes", call.count,
                  NameOf(type), kMaxBufferBytes);
   }
-  return Signature::Of(call.collective, call.count, type, call.op ? static_cast<RedOp>(*call.op) : RedOp::kCopy,
-                       call.root);
+  return Signature::Of(call.collective, call.count, type, op, call.root);
 }
 
 Status CheckBuffers(const Call& call, const Plan& plan, int rank) {

@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "kernels/plan.h"
+#include "runtime/scalar_ops.h"
 
 namespace yali {
 
@@ -23,7 +24,12 @@ struct Call {
   int root = 0;
 };
 
-Result<Signature> SignatureOf(const Call& call, int ranks);
+Result<DataType> TypeOf(int64_t type);
+// `scalar_op` is the program's own op that the call names, if it names one.
+Result<Signature> SignatureOf(const Call& call, int ranks, const ScalarOp* scalar_op);
+
+// `name` is for the message.
+Status CheckPointer(const char* name, const void* pointer, uint64_t bytes, DataType type);
 
 // Whether the buffers that `rank` uses are there, aligned, and either apart or in place.
 Status CheckBuffers(const Call& call, const Plan& plan, int rank);

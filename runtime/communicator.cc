@@ -13,7 +13,8 @@ Status Communicator::Run(const Call& call, Stream stream) {
 }
 
 Status Communicator::Prepare(const Call& call, Work& work) {
-  YALI_ASSIGN(const Signature signature, SignatureOf(call, size()));
+  const ScalarOp* scalar_op = call.op ? ops_.Find(*call.op) : nullptr;
+  YALI_ASSIGN(const Signature signature, SignatureOf(call, size(), scalar_op));
   if (shaped_ != signature) {
     shape_ = ChooseShape(tuning_, signature, size());
     shaped_ = signature;
@@ -30,8 +31,35 @@ Status Communicator::Prepare(const Call& call, Work& work) {
           .send = static_cast<const char*>(call.send),
           .recv = static_cast<char*>(call.recv),
           .device_scalar = nullptr,
-          .scalar_bytes = 0};
+          .scalar_bytes = static_cast<uint32_t>(ElementBytes(signature.type()))};
+  if (scalar_op != nullptr) {
+    work.header.scalar = scalar_op->bits;
+    work.device_scalar = scalar_op->later;
+  }
+  // In place, one step of an all-to-all would overwrite what another has yet to read.
+  if (plan.columns > 1 && call.send == call.recv && send != kUnused) work.header.send = kStaged;
   return {};
+}
+
+Result<int> Communicator::CreateOp(const void* scalar, int64_t type, bool read_later) {
+  const std::lock_guard lock(calling_);
+  ScalarOp op{};
+  YALI_ASSIGN(op.type, TypeOf(type));
+  const uint64_t bytes = ElementBytes(op.type);
+  YALI_TRY(CheckPointer("scalar", scalar, bytes, op.type));
+  if (read_later) {
+    YALI_TRY(buffers_->LocationOf("scalar", scalar, bytes).status());
+    op.later = static_cast<const char*>(scalar);
+  } else {
+    memcpy(&op.bits, scalar, bytes);
+  }
+  return ops_.Add(op);
+}
+
+Status Communicator::DestroyOp(int64_t op) {
+  const std::lock_guard lock(calling_);
+  if (ops_.Remove(op)) return {};
+  return Error(Code::kInvalidArgument, "yaliRedOpDestroy: {} is not a live op of this communicator", op);
 }
 
 Status Communicator::Synchronize(Stream stream) {

@@ -38,6 +38,10 @@ class Communicator {
   Status Run(const Call& call, Stream stream);
   Status Synchronize(Stream stream);
 
+  // These concern this rank alone, so an error in them does not fail the communicator.
+  Result<int> CreateOp(const void* scalar, int64_t type, bool read_later);
+  Status DestroyOp(int64_t op);
+
   // Calls from several threads take turns. Hold this for any that all ranks must make in the same order.
   [[nodiscard]] std::unique_lock<std::mutex> Turn() { return std::unique_lock(calling_); }
 
@@ -69,6 +73,7 @@ class Communicator {
   std::mutex calling_;
   std::optional<Signature> shaped_;  // Programs repeat a call, and then its shape need not be worked out again.
   Shape shape_{};
+  ScalarOps ops_;
 };
 
 }  // namespace yali

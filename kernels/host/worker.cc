@@ -26,6 +26,7 @@ void HostWorker::Announce(const Work& work) {
   Letter& letter = LetterOf(rank_);
   letter.header.signature = work.header.signature;
   letter.header.scalar = work.header.scalar;
+  if (work.device_scalar != nullptr) memcpy(&letter.header.scalar, work.device_scalar, work.scalar_bytes);
   if (work.schedule.algorithm != Algorithm::kOneShot) {
     letter.header.send = work.header.send;
     letter.header.recv = work.header.recv;

@@ -1,0 +1,45 @@
+// The pre-multiplied sums that a program has made on one communicator.
+#ifndef YALI_RUNTIME_SCALAR_OPS_H_
+#define YALI_RUNTIME_SCALAR_OPS_H_
+
+#include <map>
+
+#include "base/status.h"
+#include "kernels/signature.h"
+
+namespace yali {
+
+struct ScalarOp {
+  DataType type;
+  uint64_t bits;      // The scalar, if it was read when the op was made.
+  const char* later;  // Otherwise, where each call reads it.
+};
+
+class ScalarOps {
+ public:
+  static constexpr size_t kMostAtOnce = 65536;
+
+  // No number is given twice, so a destroyed op is never taken for a new one.
+  Result<int> Add(const ScalarOp& op) {
+    if (ops_.size() == kMostAtOnce || next_ == INT32_MAX) {
+      return Error(Code::kOutOfMemory, "a communicator has at most {} ops at once, and 2^31 in all", kMostAtOnce);
+    }
+    ops_.emplace(next_, op);
+    return next_++;
+  }
+
+  bool Remove(int64_t number) { return ops_.erase(number) != 0; }
+
+  const ScalarOp* Find(int64_t number) const {
+    const auto found = ops_.find(number);
+    return found == ops_.end() ? nullptr : &found->second;
+  }
+
+ private:
+  std::map<int64_t, ScalarOp> ops_;
+  int next_ = kBuiltInOps;
+};
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_SCALAR_OPS_H_
