@@ -1,11 +1,148 @@
 #include "runtime/cuda/multicast_executor.h"
 
-namespace yali {
+#include <algorithm>
 
-Result<std::unique_ptr<MulticastExecutor>> StartMulticast(const EngineParts& /*parts*/, const GpuScratch& /*scratch*/,
-                                                          const SpinView* /*spin*/, const Exchange& /*exchange*/,
-                                                          Placement& /*placement*/) {
-  return Error(Code::kUnsupported, "this version has no multicast");
+#include "base/log.h"
+#include "ipc/cuda/multicast_connect.h"
+#include "kernels/cuda/multicast.h"
+#include "kernels/cuda/multicast_sums.h"
+#include "kernels/cuda/spin.h"
+
+namespace yali {
+namespace {
+
+// With the spinning executor's scratch, a rank stays within its 64 MiB.
+constexpr uint64_t kScratchBytes = uint64_t{16} << 20U;
+// For each type. Every rank gets a slice.
+constexpr uint64_t kTrialBytes = 4096;
+
+class SwitchExecutor final : public MulticastExecutor {
+ public:
+  SwitchExecutor(const Gpu& gpu, const SpinView& spin) : gpu_(gpu), spin_(spin) {}
+  SwitchExecutor(const SwitchExecutor&) = delete;
+  SwitchExecutor& operator=(const SwitchExecutor&) = delete;
+  ~SwitchExecutor() override {
+    const SettingUp scope(gpu_);
+    connection_.object.reset();
+  }
+
+  void Adopt(MulticastConnection connection) { connection_ = std::move(connection); }
+
+  // The host's exchanges stand in for the gates, which would count as a call.
+  std::vector<MulticastTrial> Trials() const {
+    return {[this](const MulticastView& view) { return WriteSummands(view); },
+            [this](const MulticastView& view) { return SumSummands(view); },
+            [this](const MulticastView& view) { return CheckSums(view); }};
+  }
+
+  bool Takes(const Work& work) const override {
+    const Signature& call = work.header.signature;
+    return call.collective() == Collective::kAllReduce && call.op() == RedOp::kSum && call.count != 0 &&
+           std::ranges::count(kSwitchedTypes, call.type()) != 0;
+  }
+
+  Status Enqueue(const Work& work, cudaStream_t stream) override {
+    constexpr const char* kWhat = "launch a multicast kernel";
+    const MulticastView& view = connection_.view;
+    const uint64_t total = work.header.signature.bytes();
+    for (uint64_t done = 0; done < total; done += kScratchBytes) {
+      const uint64_t bytes = std::min(kScratchBytes, total - done);
+      YALI_TRY(Check(LaunchMulticastCopy(view.local, work.send + done, bytes, failed(), stream), kWhat));
+      YALI_TRY(Check(LaunchGate(spin_, work, false, stream), kWhat));
+      YALI_TRY(Check(SumOwnSlice(view.multicast, bytes, work.type, stream), kWhat));
+      YALI_TRY(Check(LaunchGate(spin_, work, false, stream), kWhat));
+      YALI_TRY(Check(LaunchMulticastCopy(work.recv + done, view.local, bytes, failed(), stream), kWhat));
+    }
+    // A rank that dies or gives up at the gate above takes its memory out of the sums that peers are still making.
+    // Its coming to this one shows that it stayed until all were made.
+    return Check(LaunchGate(spin_, work, true, stream), kWhat);
+  }
+
+ private:
+  const uint32_t* failed() const { return &spin_.state->failed; }
+
+  cudaError_t SumOwnSlice(char* multicast, uint64_t bytes, DataType type, cudaStream_t stream) const {
+    const SwitchedSlice slice = SwitchedSliceOf(bytes, spin_.gpu.rank, spin_.gpu.size);
+    return LaunchMulticastSum(multicast + slice.offset, slice.bytes, type, failed(), stream);
+  }
+
+  static std::string KnownSums(int first, int end) {
+    std::string sums;
+    for (const DataType type : kSwitchedTypes) sums += KnownSum(type, kTrialBytes, first, end);
+    return sums;
+  }
+
+  Status WriteSummands(const MulticastView& view) const {
+    if (view.bytes > kScratchBytes) {
+      return Error(Code::kUnsupported, "multicast's granularity would make its scratch {} bytes", view.bytes);
+    }
+    bool usable = false;
+    YALI_TRY(Check(LoadMulticastKernels(usable), "load the multicast kernels"));
+    if (!usable) return Error(Code::kUnsupported, "Yali was built for no compute capability of 9.0 or more");
+    const std::string mine = KnownSums(spin_.gpu.rank, spin_.gpu.rank + 1);
+    return RunOnSideStream(gpu_, "write to multicast's memory", [&](cudaStream_t stream) {
+      return cudaMemcpyAsync(view.local, mine.data(), mine.size(), cudaMemcpyHostToDevice, stream);
+    });
+  }
+
+  Status SumSummands(const MulticastView& view) const {
+    for (size_t index = 0; index < std::size(kSwitchedTypes); ++index) {
+      YALI_TRY(RunOnSideStream(gpu_, "sum in the switch", [&](cudaStream_t stream) {
+        return SumOwnSlice(view.multicast + index * kTrialBytes, kTrialBytes, kSwitchedTypes[index], stream);
+      }));
+    }
+    return {};
+  }
+
+  Status CheckSums(const MulticastView& view) const {
+    const std::string expected = KnownSums(0, spin_.gpu.size);
+    std::string got(expected.size(), '\0');
+    YALI_TRY(RunOnSideStream(gpu_, "read multicast's memory", [&](cudaStream_t stream) {
+      return cudaMemcpyAsync(got.data(), view.local, got.size(), cudaMemcpyDeviceToHost, stream);
+    }));
+    return got == expected ? Status() : Error(Code::kCudaError, "a known sum came out of the switch wrong");
+  }
+
+  const Gpu gpu_;
+  const SpinView spin_;
+  MulticastConnection connection_;
+};
+
+// Null if the ranks' places allow multicast.
+const char* Obstacle(const Placement& placement, const SpinView* spin, int ranks) {
+  if (ranks == 1) return "there is only one rank";
+  if (placement.most_sharing > 1) return "ranks share a GPU";
+  if (placement.through_host) return "the ranks go through host memory";
+  return spin == nullptr ? "the ranks' kernels cannot wait for each other" : nullptr;
+}
+
+// With every reason against it, so that nobody removes one only to meet the next.
+Result<MulticastDevice> UsableDevice(const Gpu& gpu, const char* obstacle) {
+  Result<MulticastDevice> device = LoadMulticastDevice(gpu.ordinal);
+  if (obstacle == nullptr) return device;
+  const Status support = device.ok() ? CheckMulticastSupport(*device) : device.status();
+  return Error(Code::kUnsupported, "{}{}{}", support.message(), support.ok() ? "" : ", and ", obstacle);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<MulticastExecutor>> StartMulticast(const EngineParts& parts, const GpuScratch& scratch,
+                                                          const SpinView* spin, const Exchange& exchange,
+                                                          Placement& placement) {
+  Links& links = parts.links;
+  const SettingUp scope(scratch.gpu());
+  const Result<MulticastDevice> device = UsableDevice(scratch.gpu(), Obstacle(placement, spin, links.size()));
+  auto executor = std::make_unique<SwitchExecutor>(scratch.gpu(), spin != nullptr ? *spin : SpinView{});
+  YALI_ASSIGN(MulticastOutcome outcome, TryMulticast(links, exchange, device, kScratchBytes, executor->Trials()));
+  placement.multicast = outcome.fallback.empty();
+  if (placement.multicast) {
+    executor->Adopt(std::move(outcome.connection));
+    return std::unique_ptr<MulticastExecutor>(std::move(executor));
+  }
+  Log(LogLevel::kWarn, "rank {}: YALI_ALGO=multicast is set, but all ranks do without multicast: {}", links.rank(),
+      outcome.fallback);
+  placement.fallback += fmt::format("{}no multicast: {}", placement.fallback.empty() ? "" : "; ", outcome.fallback);
+  return std::unique_ptr<MulticastExecutor>();
 }
 
 }  // namespace yali

@@ -1,0 +1,45 @@
+// The arithmetic around the switch's sums: which rank sums what, and a sum whose answer is known.
+#ifndef YALI_KERNELS_CUDA_MULTICAST_SUMS_H_
+#define YALI_KERNELS_CUDA_MULTICAST_SUMS_H_
+
+#include <bit>
+#include <string>
+
+#include "kernels/signature.h"
+
+namespace yali {
+
+// Of one multimem access.
+constexpr uint64_t kMultimemBytes = 16;
+constexpr DataType kSwitchedTypes[] = {DataType::kFloat32, DataType::kFloat16, DataType::kBfloat16};
+
+struct SwitchedSlice {
+  uint64_t offset;
+  uint64_t bytes;
+};
+
+// In whole accesses, so the slices may end up to 15 bytes past `bytes`.
+constexpr SwitchedSlice SwitchedSliceOf(uint64_t bytes, int rank, int ranks) {
+  const uint64_t packs = (bytes + kMultimemBytes - 1) / kMultimemBytes;
+  const uint64_t first = packs * rank / ranks;
+  return {first * kMultimemBytes, (packs * (rank + 1) / ranks - first) * kMultimemBytes};
+}
+
+// The sum over ranks [first, end) of a pattern of whole numbers from 1 to 7. Up to 32 ranks it is exact in any order
+// and in each of kSwitchedTypes, and it changes if a rank is left out.
+inline std::string KnownSum(DataType type, uint64_t bytes, int first, int end) {
+  std::string elements;
+  for (uint64_t index = 0; elements.size() < bytes; ++index) {
+    uint64_t sum = 0;
+    for (int rank = first; rank < end; ++rank) sum += 1 + (index + index / 7 * rank + rank) % 7;
+    uint32_t bits = std::bit_cast<uint32_t>(static_cast<float>(sum));
+    if (type == DataType::kBfloat16) bits >>= 16U;
+    if (type == DataType::kFloat16) bits = (bits >> 13U) - ((127U - 15U) << 10U);
+    elements.append(reinterpret_cast<const char*>(&bits), ElementBytes(type));
+  }
+  return elements;
+}
+
+}  // namespace yali
+
+#endif  // YALI_KERNELS_CUDA_MULTICAST_SUMS_H_

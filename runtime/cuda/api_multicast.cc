@@ -1,0 +1,200 @@
+// The C API: multicast objects.
+#include <yali/multicast.h>
+
+#include "ipc/cuda/multicast_connect.h"
+#include "ipc/cuda/multicast_ticket.h"
+#include "runtime/cuda/gpu_scratch.h"
+#include "runtime/handle.h"
+
+struct YaliMulticast {
+  yali::Gpu gpu;
+  double timeout_seconds;
+  std::unique_ptr<yali::Multicast> object;
+  std::unique_ptr<yali::TicketOffice> office = nullptr;
+  uint64_t process = yali::ProcessToken();
+};
+
+namespace yali {
+namespace {
+
+static_assert(sizeof(yaliMulticastTicket) == kTicketBytes);
+
+Status Given(const void* pointer, const char* name) {
+  return pointer != nullptr ? Status() : Error(Code::kInvalidArgument, "`{}` is NULL", name);
+}
+
+yaliMulticastView ForUsers(const MulticastView& view) { return {view.local, view.multicast, view.bytes}; }
+
+Status OnDevice(int ordinal, const std::function<Status(const Gpu&, const MulticastDevice&)>& body) {
+  YALI_ASSIGN(const int count, CountGpus());
+  if (count == 0) return Error(Code::kUnsupported, "multicast needs GPUs, and this process sees none");
+  if (ordinal < 0 || ordinal >= count) {
+    return Error(Code::kInvalidArgument, "GPU {} was asked for, and this process sees {}", ordinal, count);
+  }
+  YALI_ASSIGN(const MulticastDevice device, LoadMulticastDevice(ordinal));
+  YALI_ASSIGN(const Gpu gpu, OpenGpu(ordinal));
+  const SettingUp scope(gpu);
+  return body(gpu, device);
+}
+
+using Maker = std::function<Result<std::unique_ptr<Multicast>>(const MulticastDevice&, const Deadline&)>;
+
+Status MakeHandle(yaliMulticast_t* handle, int ordinal, const Maker& make) {
+  YALI_TRY(Given(handle, "multicast"));
+  *handle = nullptr;
+  YALI_ASSIGN(const Settings settings, ReadSettings(ProcessEnvironment()));
+  YALI_TRY(settings.fault);
+  return OnDevice(ordinal, [&](const Gpu& gpu, const MulticastDevice& device) -> Status {
+    YALI_ASSIGN(std::unique_ptr<Multicast> object, make(device, Deadline(settings.timeout_seconds)));
+    *handle = new YaliMulticast{gpu, settings.timeout_seconds, std::move(object)};
+    return {};
+  });
+}
+
+template <typename Body>
+yaliResult_t Named(const char* function, const Body& body) noexcept {
+  return Guard(nullptr, [&] { return body().Within(function); });
+}
+
+template <typename Body>
+yaliResult_t WithHandle(yaliMulticast_t handle, const char* function, const Body& body) noexcept {
+  return Named(function, [&]() -> Status {
+    YALI_TRY(Given(handle, "multicast"));
+    if (handle->process != ProcessToken()) {
+      return Error(Code::kInvalidUsage, "the handle belongs to the process that this one was forked from");
+    }
+    const SettingUp scope(handle->gpu);
+    return body();
+  });
+}
+
+// A rank with bad arguments still takes part, so that all fail together and stay in step.
+Status Connect(Communicator& communicator, const Status& arguments, MulticastRequest request, yaliMulticast_t* handle,
+               yaliMulticastView* view) {
+  if (communicator.engine().Capturing()) {
+    return Error(Code::kInvalidUsage, "yaliMulticastConnect cannot be called while a graph is being captured");
+  }
+  YALI_TRY(communicator.health().Check());
+  const GpuScratch* scratch = communicator.engine().gpu_scratch();
+  std::optional<SettingUp> scope;
+  Result<MulticastDevice> device = Error(Code::kUnsupported, "multicast needs GPUs, and this communicator has none");
+  if (scratch != nullptr) {
+    scope.emplace(scratch->gpu());
+    device = LoadMulticastDevice(scratch->gpu().ordinal);
+  }
+  const EngineParts parts = communicator.parts();
+  const Exchange exchange = parts.Begin("yaliMulticastConnect");
+  Result<MulticastConnection> connection =
+      ConnectMulticast(parts.links, exchange, arguments.ok() ? device : arguments, std::move(request));
+  if (!connection.ok()) return parts.health.FailIfBroken(exchange, connection.status());
+  if (connection->object == nullptr) return {};
+  *handle = new YaliMulticast{scratch->gpu(), exchange.deadline.seconds(), std::move(connection->object)};
+  if (view != nullptr) *view = ForUsers(connection->view);
+  return {};
+}
+
+Status CheckConnect(const int* ranks, int count, const yaliMulticast_t* handle) {
+  YALI_TRY(Given(handle, "multicast"));
+  YALI_TRY(Given(ranks, "ranks"));
+  return CheckMulticastShape(1, count);
+}
+
+}  // namespace
+}  // namespace yali
+
+using yali::Deadline;
+using yali::Given;
+using yali::MulticastDevice;
+using yali::Status;
+
+YALI_EXPORT yaliResult_t yaliMulticastGetGranularity(int device, int devices, size_t* minimum, size_t* recommended) {
+  return yali::Named(__func__, [&] {
+    return yali::OnDevice(device, [&](const yali::Gpu& /*gpu*/, const MulticastDevice& opened) -> Status {
+      YALI_ASSIGN(const yali::MulticastGranularity granularity, GranularityOf(opened, devices));
+      if (minimum != nullptr) *minimum = granularity.minimum;
+      if (recommended != nullptr) *recommended = granularity.recommended;
+      return {};
+    });
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliMulticastCreate(yaliMulticast_t* multicast, int device, size_t bytes, int devices) {
+  return yali::Named(__func__, [&] {
+    return yali::MakeHandle(multicast, device, [&](const MulticastDevice& opened, const Deadline& /*deadline*/) {
+      return yali::Multicast::Create(opened, bytes, devices);
+    });
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliMulticastGetSize(yaliMulticast_t multicast, size_t* bytes, int* devices) {
+  return yali::WithHandle(multicast, __func__, [&] {
+    if (bytes != nullptr) *bytes = multicast->object->team().bytes();
+    if (devices != nullptr) *devices = multicast->object->team().devices();
+    return Status();
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliMulticastSerialize(yaliMulticast_t multicast, yaliMulticastTicket* ticket) {
+  return yali::WithHandle(multicast, __func__, [&]() -> Status {
+    YALI_TRY(Given(ticket, "ticket"));
+    if (multicast->office == nullptr) {
+      YALI_ASSIGN(multicast->office, yali::TicketOffice::Open(*multicast->object));
+    }
+    multicast->office->ticket().copy(ticket->bytes, sizeof ticket->bytes);
+    return {};
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliMulticastDeserialize(yaliMulticast_t* multicast, int device,
+                                                  const yaliMulticastTicket* ticket) {
+  return yali::Named(__func__, [&] {
+    if (multicast != nullptr) *multicast = nullptr;
+    YALI_TRY(Given(ticket, "ticket"));
+    return yali::MakeHandle(multicast, device, [&](const MulticastDevice& opened, const Deadline& deadline) {
+      return RedeemTicket(opened, {ticket->bytes, sizeof ticket->bytes}, deadline);
+    });
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliMulticastAddDevice(yaliMulticast_t multicast) {
+  return yali::WithHandle(multicast, __func__, [&] { return multicast->object->AddDevice(); });
+}
+
+YALI_EXPORT yaliResult_t yaliMulticastBind(yaliMulticast_t multicast, size_t offset, void* memory, size_t bytes,
+                                           yaliMulticastView* view) {
+  return yali::WithHandle(multicast, __func__, [&]() -> Status {
+    YALI_TRY(Given(view, "view"));
+    YALI_ASSIGN(const yali::MulticastView bound,
+                multicast->object->Bind(offset, memory, bytes, Deadline(multicast->timeout_seconds)));
+    *view = yali::ForUsers(bound);
+    return {};
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliMulticastUnbind(yaliMulticast_t multicast, const yaliMulticastView* view) {
+  return yali::WithHandle(multicast, __func__, [&] {
+    YALI_TRY(Given(view, "view"));
+    return multicast->object->Unbind(view->multicast);
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliMulticastConnect(yaliComm_t comm, const int* ranks, int count, void* memory, size_t bytes,
+                                              yaliMulticast_t* multicast, yaliMulticastView* view) {
+  if (multicast != nullptr) *multicast = nullptr;
+  if (view != nullptr) *view = {};
+  return yali::With(comm, __func__, [&](yali::Communicator& communicator) {
+    const auto turn = communicator.Turn();
+    const Status arguments = yali::CheckConnect(ranks, count, multicast);
+    yali::MulticastRequest request{{}, bytes, view != nullptr, memory};
+    if (arguments.ok()) request.members.assign(ranks, ranks + count);
+    return yali::Connect(communicator, arguments, std::move(request), multicast, view);
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliMulticastDestroy(yaliMulticast_t multicast) {
+  if (multicast == nullptr) return yaliSuccess;
+  return yali::WithHandle(multicast, __func__, [&] {
+    delete multicast;
+    return Status();
+  });
+}
