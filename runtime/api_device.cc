@@ -1,0 +1,53 @@
+// The C API: the view that the program's kernels take, and peers' pointers.
+#include "runtime/device_api.h"
+#include "runtime/handle.h"
+
+using yali::Code;
+using yali::Communicator;
+using yali::Error;
+using yali::Status;
+
+YALI_EXPORT yaliResult_t yaliCommGetDeviceView(yaliComm_t comm, yaliDeviceView* view) {
+  return yali::With(comm, __func__, [&](Communicator& communicator) -> Status {
+    if (view != nullptr) *view = {};
+    if (communicator.device() == yali::kHostDevice) {
+      return Error(Code::kUnsupported,
+                   "yaliCommGetDeviceView needs a GPU, and this communicator is on the host, where "
+                   "yaliMemGetPeerPointer reaches peers' memory");
+    }
+    const auto turn = communicator.Turn();
+    if (view == nullptr) {
+      // Peers would wait for this rank in the first call.
+      const Status bad = Error(Code::kInvalidArgument, "yaliCommGetDeviceView: `view` is NULL");
+      return comm->device_api == nullptr ? communicator.health().Refuse(bad) : bad;
+    }
+    YALI_TRY(communicator.health().Check());
+#if YALI_WITH_CUDA
+    if (comm->device_api == nullptr) {
+      YALI_ASSIGN(comm->device_api, yali::StartDeviceApi(communicator));
+    }
+#endif
+    *view = comm->device_api->view;
+    return {};
+  });
+}
+
+YALI_EXPORT yaliResult_t yaliMemGetPeerPointer(yaliComm_t comm, const void* pointer, int peer, void** peerPointer) {
+  return yali::With(comm, __func__, [&](Communicator& communicator) -> Status {
+    if (peerPointer == nullptr) return Error(Code::kInvalidArgument, "yaliMemGetPeerPointer: `peerPointer` is NULL");
+    *peerPointer = nullptr;
+    if (peer < 0 || peer >= communicator.size()) {
+      return Error(Code::kInvalidArgument, "yaliMemGetPeerPointer: there is no rank {} among {}", peer,
+                   communicator.size());
+    }
+    const auto turn = communicator.Turn();
+    uint64_t offset = 0;
+    if (!communicator.buffers().heap().Holds(pointer, offset)) {
+      return Error(Code::kInvalidArgument,
+                   "yaliMemGetPeerPointer: {} is not in this rank's memory from yaliMemAlloc on this communicator",
+                   pointer);
+    }
+    if (char* base = yali::HeapBase(communicator, peer); base != nullptr) *peerPointer = base + offset;
+    return {};
+  });
+}

@@ -1,0 +1,64 @@
+/* The host's half of the device API: the view that your kernels take, and the addresses of peers' heap memory.
+ * It is C99 and needs no CUDA header. Kernels include <yali/device.cuh>. */
+#ifndef YALI_DEVICE_H_
+#define YALI_DEVICE_H_
+
+#include <stdint.h>
+
+#include "yali.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define YALI_VIEW_MAX_RANKS 32
+/* How many separate barriers a communicator has, beside the one for whole grids. */
+#define YALI_VIEW_BARRIERS 1024
+
+/* Both structs are compiled into programs' kernels, so their layouts never change. A new field takes reserved room,
+ * which is zeros until then. */
+
+/* For <yali/device.cuh> alone: what a long wait needs. It lies in the rank's GPU memory, and points to host memory. */
+typedef struct {
+  uint64_t timeoutNanoseconds;
+  uint32_t* abort;
+  const uint32_t* anyGone;
+  const char* presence; /* Rank r has gone once the uint32_t at presence + r * presenceStride is not 0. */
+  uint64_t presenceStride;
+  uint64_t* fault;          /* A yaliResult_t, and from bit 32 a bit for each rank that it concerns. */
+  const uint32_t* released; /* While this is 0, a kernel that has failed must not end. */
+  uint64_t failedAt;        /* The GPU's clock at this rank's first failure in a kernel, or 0. */
+  uint32_t blocksArrived;   /* At the barrier for whole grids. */
+  uint32_t reserved[15];
+} yaliDeviceState;
+
+/* Pass it to kernels by value. It stays valid as the heap grows, until the communicator is destroyed. */
+typedef struct {
+  int rank;
+  int size;
+  uint32_t reachable; /* Bit r is set if rank r's heap is mapped here. The rank's own always is. */
+  uint32_t oneGpu;    /* Not 0 if all ranks, and all that they share, are on one GPU. */
+  /* A block from yaliMemAlloc is at the same offset from each base. NULL for a rank that is not reachable. */
+  char* heapBases[YALI_VIEW_MAX_RANKS];
+  uint64_t heapLimit; /* No offset reaches this. */
+
+  /* For <yali/device.cuh> alone. Rank r's barrier words start at barrierWords + r * barrierStride. */
+  yaliDeviceState* state;
+  char* barrierWords;
+  uint64_t barrierStride;
+  uint64_t reserved[10];
+} yaliDeviceView;
+
+/* The first call on a communicator is collective, like yaliMemAlloc, and cannot be made during graph capture. Later
+ * ones only copy the view. A communicator on the host gives yaliUnsupported, and does not fail. */
+yaliResult_t yaliCommGetDeviceView(yaliComm_t comm, yaliDeviceView* view);
+
+/* Where this rank finds `peer`'s copy of `pointer`, which points into memory from yaliMemAlloc. It gives NULL, and
+ * yaliSuccess, if that peer is not reachable. It works on the host too, is not collective, and never fails `comm`. */
+yaliResult_t yaliMemGetPeerPointer(yaliComm_t comm, const void* pointer, int peer, void** peerPointer);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* YALI_DEVICE_H_ */
