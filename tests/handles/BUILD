@@ -1,12 +1,57 @@
-load("//tools/build:defs.bzl", "if_cuda", "yali_test")
+load("//tools/build:defs.bzl", "if_cuda", "if_mpich", "if_openmpi", "yali_binary", "yali_test")
+
+MPI_FLAVOURS = if_openmpi(["openmpi"]) + if_mpich(["mpich"])
+
+# Strict C99, which also holds <yali/comm.h> and <yali/ipc.h> to it.
+STRICT_C = [
+    "-std=c99",
+    "-pedantic-errors",
+]
+
+yali_binary(
+    name = "rank",
+    testonly = True,
+    srcs = ["rank.c"],
+    copts = STRICT_C,
+    deps = [
+        "//runtime:yali",
+        "//tools/build/deps:cudart",
+    ],
+)
+
+[
+    yali_binary(
+        name = "rank_with_" + flavour,
+        testonly = True,
+        srcs = ["rank.c"],
+        copts = STRICT_C,
+        local_defines = ["YALI_MPI_SUPPORT"],
+        deps = [
+            "//runtime:yali",
+            "//tools/build/deps:cudart",
+            "//tools/build/deps:" + flavour,
+        ],
+    )
+    for flavour in MPI_FLAVOURS
+]
 
 yali_test(
     name = "handles_test",
-    size = "medium",
     srcs = [
         "reducing.h",
         "registration_test.cc",
-    ] + if_cuda(["gpu_registration_test.cc"]),
+    ] + if_cuda([
+        "exchange_test.cc",
+        "gpu_registration_test.cc",
+        "programs_test.cc",
+    ]),
+    data = if_cuda([
+        ":rank",
+        "//examples/ring_buffers",
+    ] + [":rank_with_" + flavour for flavour in MPI_FLAVOURS]),
     gpu = True,
-    deps = ["//tests/support"],
+    deps = [
+        "//tests/support",
+        "//tests/tools:run_program",
+    ],
 )

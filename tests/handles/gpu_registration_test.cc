@@ -96,6 +96,7 @@ TEST_P(GpuRegistrationTest, MemoryThatIsReplacedWithoutDeregisteringIsStaged) {
     EXPECT_TRUE(InPlace(comm, across));
     EXPECT_TRUE(Reduces(rank, comm, across, across, 3));
 
+    if (UnderMps()) return;  // CUDA leaves it undefined to free what a peer has open, and MPS shares any fault.
     auto block = Malloc(kPiece);
     char* old = block.get();
     EXPECT_TRUE(Registers(comm, old));
