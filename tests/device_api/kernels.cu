@@ -114,10 +114,12 @@ void Launch(Kernel kernel, cudaStream_t stream, Arguments... arguments) {
   Check(cudaGetLastError());
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot have them.
 #define FOR_TEAM(kernel, team)                       \
   ((team) == Team::kThread ? &kernel<Scope::kThread> \
    : (team) == Team::kWarp ? &kernel<Scope::kWarp>   \
-                           : &kernel<Scope::kBlock>)  // NOLINT(bugprone-macro-parentheses)
+                           : &kernel<Scope::kBlock>)
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace
 
