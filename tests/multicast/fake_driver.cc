@@ -53,7 +53,8 @@ int calls_to_go = -1;
 std::string failed_call;
 
 bool Fails(const char* function) {
-  if (calls_to_go < 0 || calls_to_go-- != 0) return false;
+  if (calls_to_go < 0) return false;
+  if (calls_to_go-- != 0) return false;
   failed_call = function;
   return true;
 }
