@@ -1,6 +1,6 @@
 #include "base/log.h"
 
-#include <spdlog/logger.h>
+#include <poll.h>
 #include <spdlog/pattern_formatter.h>
 #include <unistd.h>
 
@@ -16,6 +16,9 @@ std::atomic<LogLevel> threshold{LogLevel::kWarn};
 // One write for a line, so that ranks which share a terminal do not tear each other's. Standard error may be a pipe
 // that nobody reads any more, and the SIGPIPE from that must not reach the program.
 void WriteWithoutSigpipe(const char* data, size_t size) {
+  // A reader that has stopped reading costs the line, and must not hold up the handling of a failure.
+  constexpr int kPatienceMilliseconds = 500;
+  if (pollfd output{STDERR_FILENO, POLLOUT, 0}; poll(&output, 1, kPatienceMilliseconds) == 0) return;
   sigset_t pipe_only;
   sigset_t before;
   sigset_t pending;
@@ -45,11 +48,13 @@ void SetLogLevel(LogLevel level) { threshold.store(level, std::memory_order_rela
 bool LogEnabled(LogLevel level) { return level >= threshold.load(std::memory_order_relaxed); }
 
 // A formatter for each line and no shared logger: there is no lock for a fork to inherit, and nothing that exit()
-// destroys under the service thread.
+// destroys under the service thread. The time is not spdlog's for the same reason: localtime() takes a lock.
 void LogLine(LogLevel level, std::string_view line) {
-  spdlog::pattern_formatter formatter("[yali %H:%M:%S.%e pid %P] %l: %v");
+  const time_t now = time(nullptr);
+  const std::string utc = fmt::format("{:02}:{:02}:{:02}Z", now / 3600 % 24, now / 60 % 60, now % 60);
+  spdlog::pattern_formatter formatter("[yali %n pid %P] %l: %v");
   spdlog::memory_buf_t text;
-  formatter.format(spdlog::details::log_msg("yali", ToSpdlog(level), {line.data(), line.size()}), text);
+  formatter.format(spdlog::details::log_msg(utc, ToSpdlog(level), {line.data(), line.size()}), text);
   WriteWithoutSigpipe(text.data(), text.size());
 }
 

@@ -15,8 +15,12 @@ constexpr size_t kMostFreesReported = 65536;
 Heap::Heap(Links& links, const Memory& memory, uint64_t limit)
     : links_(links), window_(memory, limit), free_list_(window_.stride()) {}
 
-Result<char*> Heap::Allocate(const Exchange& exchange, uint64_t bytes, const std::function<Status()>& settle) {
-  YALI_TRY(AgreeOnRequest(exchange, bytes, settle));
+Result<char*> Heap::Allocate(const Exchange& request, uint64_t bytes, const std::function<Status()>& settle) {
+  YALI_TRY(AgreeOnRequest(request, bytes));
+  // Work that is queued on every rank may take any time, so the clock starts again after it.
+  if (unsettled_) YALI_TRY(settle());
+  const Exchange exchange{request.name, Deadline(request.deadline.seconds())};
+  if (std::exchange(unsettled_, false)) YALI_TRY(links_.Barrier(exchange));
   if (bytes == 0) return static_cast<char*>(nullptr);
   const uint64_t rounded = (std::min(bytes, window_.stride() + 1) + kAlignment - 1) / kAlignment * kAlignment;
   const std::optional<uint64_t> offset = free_list_.Take(rounded);
@@ -41,7 +45,7 @@ Result<char*> Heap::Allocate(const Exchange& exchange, uint64_t bytes, const std
   return own + *offset;
 }
 
-Status Heap::AgreeOnRequest(const Exchange& exchange, uint64_t bytes, const std::function<Status()>& settle) {
+Status Heap::AgreeOnRequest(const Exchange& exchange, uint64_t bytes) {
   setup::HeapRequest mine;
   mine.set_bytes(bytes);
   {
@@ -51,7 +55,6 @@ Status Heap::AgreeOnRequest(const Exchange& exchange, uint64_t bytes, const std:
       mine.add_freed(unreported_.back());
     }
   }
-  if (mine.freed_size() != 0) YALI_TRY(settle());
   YALI_ASSIGN(const std::vector<std::string> all, links_.AllGather(exchange, mine.SerializeAsString()));
 
   std::vector<uint64_t> sizes;
@@ -77,6 +80,7 @@ void Heap::CountFree(uint64_t offset) {
   if (block == blocks_.end() || ++block->second.freed_by < links_.size()) return;
   free_list_.Give(offset, block->second.bytes);
   blocks_.erase(block);
+  unsettled_ = true;
 }
 
 Status Heap::Free(const void* pointer) {

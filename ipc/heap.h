@@ -19,7 +19,7 @@ class Heap {
 
   // Collective. Fails on all ranks or on none, and the heap stays usable. 0 bytes give null.
   // `settle` must wait until this rank's earlier calls have finished with the blocks that it has freed.
-  Result<char*> Allocate(const Exchange& exchange, uint64_t bytes, const std::function<Status()>& settle);
+  Result<char*> Allocate(const Exchange& request, uint64_t bytes, const std::function<Status()>& settle);
 
   // From any thread, at any time, in any order; never waits for a peer. A block is reused once every rank has freed it,
   // which they learn in the next Allocate.
@@ -40,13 +40,14 @@ class Heap {
     int freed_by = 0;
   };
 
-  Status AgreeOnRequest(const Exchange& exchange, uint64_t bytes, const std::function<Status()>& settle);
+  Status AgreeOnRequest(const Exchange& exchange, uint64_t bytes);
   void CountFree(uint64_t offset);
 
   Links& links_;
   Window window_;
   FreeList free_list_;
-  std::mutex mutex_;  // Guards what Free touches: the three below.
+  bool unsettled_ = false;  // The free list has blocks that some rank's pending calls may still use.
+  std::mutex mutex_;        // Guards what Free touches: the three below.
   uintptr_t own_ = 0;
   std::map<uint64_t, Block> blocks_;
   std::vector<uint64_t> unreported_;

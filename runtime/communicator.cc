@@ -35,6 +35,11 @@ Status Communicator::Prepare(const Call& call, Work& work) {
   if (scalar_op != nullptr) {
     work.header.scalar = scalar_op->bits;
     work.device_scalar = scalar_op->later;
+    // Each lane reads it for itself, perhaps after another has written its results.
+    const uintptr_t offset = reinterpret_cast<uintptr_t>(scalar_op->later) - reinterpret_cast<uintptr_t>(call.recv);
+    if (scalar_op->later != nullptr && offset < RecvBytes(plan, rank())) {
+      return Error(Code::kInvalidArgument, "the op's scalar lies in the receive buffer");
+    }
   }
   // In place, one step of an all-to-all would overwrite what another has yet to read.
   if (plan.columns > 1 && call.send == call.recv && send != kUnused) work.header.send = kStaged;

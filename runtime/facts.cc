@@ -33,6 +33,7 @@ std::string Encode(const RankFacts& facts) {
   message.set_mps(facts.mps);
   message.set_multiprocessors(facts.multiprocessors);
   message.set_work_queues(facts.work_queues);
+  message.set_communicators(facts.communicators);
   return message.SerializeAsString();
 }
 
@@ -50,7 +51,8 @@ RankFacts Decode(const setup::RankFacts& message) {
           .gpu_name = message.gpu_name(),
           .mps = message.mps(),
           .multiprocessors = message.multiprocessors(),
-          .work_queues = message.work_queues()};
+          .work_queues = message.work_queues(),
+          .communicators = message.communicators()};
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ struct RankFacts {
   bool mps = false;
   uint32_t multiprocessors = 0;
   uint32_t work_queues = 0;
+  uint32_t communicators = 0;  // The others of its process whose kernels spin.
 };
 
 using Facts = std::vector<RankFacts>;

@@ -89,7 +89,7 @@ Status Health::Refuse(const Status& error) {
 // After a failure that they agreed on, all ranks are here, and the links still work.
 Status Health::FailIfBroken(const Exchange& exchange, const Status& status) {
   if (status.code() == Code::kTimeout) return Fail(status);
-  const Status links = links_.Barrier({"giving up", exchange.deadline});
+  const Status links = links_.Barrier({"giving up", Deadline(exchange.deadline.seconds())});
   if (links.ok()) return status;
   return Fail(status.ranks().empty() ? links : status);
 }
@@ -161,11 +161,14 @@ void Health::Adopt(const Status& own) {
   Stake(Error(Code::kSystemError, "the abort word was overwritten"));
   const Status verdict = StatusOf(control_.board(control_.board(0).verdict_of.load() - 1).verdict, links_.size());
   failure_ = own.ok() ? verdict : own;
+  // The waits end first, in case standard error is slow to take the line.
+  if (!exits_) {
+    std::atomic_ref(control_.board(links_.rank()).report.released).store(1);
+    wake_(true);
+  }
+  links_.Fail(verdict);
   Log(LogLevel::kError, "rank {}: {}", links_.rank(), failure_.message());
   if (exits_) ExitAfterFailure();
-  std::atomic_ref(control_.board(links_.rank()).report.released).store(1);
-  wake_(true);
-  links_.Fail(verdict);
 }
 
 }  // namespace yali

@@ -93,6 +93,7 @@ Result<Placement> ChoosePlacement(const Facts& facts) {
   placement.heap_limit = kMaxRegionBytes;
   for (const RankFacts& rank : facts) {
     placement.heap_limit = std::min(placement.heap_limit, rank.memory_bytes);
+    placement.communicators = std::max(placement.communicators, rank.communicators);
     placement.strict |= rank.exit_on_failure;
   }
   if (facts[0].device == kHostDevice) {

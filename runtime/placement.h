@@ -13,6 +13,7 @@ struct Placement {
   int gpus = 0;
   int most_sharing = 1;          // The most ranks on any one GPU.
   uint32_t multiprocessors = 0;  // The fewest that any rank has.
+  uint32_t communicators = 0;    // The most others that any rank's process has with spinning kernels.
   std::vector<int> leaders;      // The lowest rank on each GPU.
   uint64_t heap_limit = 0;
   bool strict = false;  // Some rank takes a drained stream for a success.

@@ -27,7 +27,7 @@ Tuning ForHost(uint64_t ranks) {
           .forced = {}};
 }
 
-// Measured on one H100 under MPS. Narrow calls leave most of the GPU free, so that several communicators fit at once.
+// Narrow calls leave most of the GPU free, so that several communicators fit at once.
 Tuning ForSharedGpu(uint64_t ranks, const Placement& placement) {
   const uint32_t blocks = 2 * placement.multiprocessors / placement.most_sharing;
   return {.one_shot_call = 512 * kKiB / ranks,
@@ -37,7 +37,7 @@ Tuning ForSharedGpu(uint64_t ranks, const Placement& placement) {
           .direct_chunk = kNever,
           .lane_share = 8 * kKiB,
           .wide_call = 16 * kMiB / ranks,
-          .narrow_lanes = std::clamp(blocks / 4, 1U, 32U),
+          .narrow_lanes = std::clamp(blocks / 5, 1U, 32U),
           .wide_lanes = std::clamp(blocks, 1U, 256U),
           .leaders = 0,
           .forced = {}};
@@ -113,6 +113,14 @@ Tuning ChooseTuning(const Placement& placement, int ranks, ForcedAlgorithm force
                   : placement.kind == PlacementKind::kTimeSliced ? ForLeaders(placement)
                   : placement.kind == PlacementKind::kOwnGpus    ? ForOwnGpus(ranks, placement)
                                                                  : ForSharedGpu(ranks, placement);
+  // The narrow calls of this many communicators fit on a GPU at once. Later ones keep theirs to one block for each
+  // rank, and make wide calls sooner, which need no more room than that.
+  constexpr uint32_t kRoomyCommunicators = 4;
+  if (placement.kind != PlacementKind::kHost && placement.communicators >= kRoomyCommunicators) {
+    tuning.narrow_lanes = 1;
+    tuning.one_shot_call = std::min(tuning.one_shot_call, 32 * kKiB);
+    tuning.wide_call = 128 * kKiB;
+  }
   const uint64_t inboxes = placement.kind == PlacementKind::kHost ? 2 : 2 * ranks;
   tuning.inbox = std::min(tuning.inbox, scratch_bytes / 4 / inboxes) / kLine * kLine;
   tuning.ring = std::min(tuning.ring, scratch_bytes - inboxes * tuning.inbox) / kLine * kLine;

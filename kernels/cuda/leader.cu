@@ -130,6 +130,11 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
   }
 }
 
+__global__ void ScalarKernel(const __grid_constant__ LeaderView view, const __grid_constant__ Work work,
+                             uint32_t /*round*/) {
+  if (threadIdx.x == 0) Poke(&view.desks.At<LeaderDesk>(view.gpu.rank)->header.scalar, CurrentHeader(work).scalar);
+}
+
 using Kernel = void (*)(LeaderView, Work, uint32_t);
 
 cudaError_t Launch(Kernel kernel, const LeaderView& view, const Work& work, uint32_t round, unsigned blocks,
@@ -142,12 +147,16 @@ cudaError_t Launch(Kernel kernel, const LeaderView& view, const Work& work, uint
 }  // namespace
 
 cudaError_t LoadLeaderKernels() {
-  for (const Kernel kernel : {LeadKernel, StagingKernel<true>, StagingKernel<false>}) {
+  for (const Kernel kernel : {LeadKernel, StagingKernel<true>, StagingKernel<false>, ScalarKernel}) {
     cudaFuncAttributes attributes{};
     const cudaError_t error = cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel));
     if (error != cudaSuccess) return error;
   }
   return cudaSuccess;
+}
+
+cudaError_t LaunchScalar(const LeaderView& view, const Work& work, cudaStream_t stream) {
+  return Launch(ScalarKernel, view, work, 0, 1, stream);
 }
 
 cudaError_t LaunchLead(const LeaderView& view, const Work& work, uint32_t round, unsigned blocks, cudaStream_t stream) {

@@ -33,6 +33,9 @@ struct LeaderView {
 
 cudaError_t LoadLeaderKernels();
 
+// Puts the work's device scalar into this rank's header. A copy would block the host if the scalar were pinned memory.
+cudaError_t LaunchScalar(const LeaderView& view, const Work& work, cudaStream_t stream);
+
 // Round r handles chunk r of the schedule's only lane.
 cudaError_t LaunchLead(const LeaderView& view, const Work& work, uint32_t round, unsigned blocks, cudaStream_t stream);
 cudaError_t LaunchStage(const LeaderView& view, const Work& work, uint32_t round, unsigned blocks, cudaStream_t stream);

@@ -41,7 +41,13 @@ static __device__ __noinline__ StallKind LookUp(Waiter waiter, uint64_t start, u
   if (__any_sync(kWholeWarp, static_cast<uint32_t>(halt) != 0 || Peek(&view.state->failed) != 0)) {
     return StallKind::kNone;
   }
-  if (__any_sync(kWholeWarp, halt != 0)) return StallKind::kGone;
+  if (__any_sync(kWholeWarp, halt != 0)) {
+    // Each reader gets its own copy of a flag, and this rank's may still be on a link after the other's has arrived.
+    constexpr uint64_t kLongestFlight = 5'000'000;
+    for (const uint64_t seen = Nanoseconds(); Nanoseconds() - seen < kLongestFlight;) __nanosleep(100'000);
+    __syncwarp();
+    return StallKind::kGone;
+  }
   if (__any_sync(kWholeWarp, waited > view.timeout_nanoseconds)) return StallKind::kTimeout;
   if (__any_sync(kWholeWarp, waited > view.slow_nanoseconds)) {
     const auto call = static_cast<uint32_t>(waiter.Call());

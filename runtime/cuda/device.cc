@@ -1,8 +1,7 @@
 // Chooses a rank's device, and finds out what its peers need to know of it.
 #include <algorithm>
 
-#include "ipc/cuda/gpu.h"
-#include "runtime/engine.h"
+#include "runtime/cuda/gpu_executor.h"
 
 namespace yali {
 namespace {
@@ -38,6 +37,7 @@ Status AddGpuFacts(const Gpu& gpu, RankFacts& facts) {
   facts.mps = gpu.Attribute(CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0;
   facts.multiprocessors = gpu.Attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   facts.work_queues = WorkQueues(facts.mps);
+  facts.communicators = CountSpinExecutors();
   return {};
 }
 

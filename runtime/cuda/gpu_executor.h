@@ -32,6 +32,9 @@ class GpuExecutor {
   virtual void Tick() = 0;
 };
 
+// How many of the spinning kind this process has.
+uint32_t CountSpinExecutors();
+
 std::unique_ptr<GpuExecutor> MakeSpinExecutor(const EngineParts& parts);
 std::unique_ptr<GpuExecutor> MakeLeaderExecutor(const EngineParts& parts);
 

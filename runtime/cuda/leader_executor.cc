@@ -120,12 +120,9 @@ class LeaderExecutor final : public GpuExecutor {
     batch_.Write(header.send, work.header.send);
     batch_.Write(header.recv, work.header.recv);
     if (work.op != RedOp::kPreMulSum) return {};
-    if (work.device_scalar == nullptr) {
-      batch_.Write(header.scalar, work.header.scalar);
-      return {};
-    }
-    return Check(cudaMemcpyAsync(&header.scalar, work.device_scalar, work.scalar_bytes, cudaMemcpyDefault, stream),
-                 "read the scalar");
+    if (work.device_scalar != nullptr) return Check(LaunchScalar(view_, work, stream), kLaunching);
+    batch_.Write(header.scalar, work.header.scalar);
+    return {};
   }
 
   void Arrive() {

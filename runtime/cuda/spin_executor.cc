@@ -5,11 +5,14 @@
 namespace yali {
 namespace {
 
+std::atomic<uint32_t> live_executors = 0;
+
 uint64_t Nanoseconds(double seconds) { return static_cast<uint64_t>(seconds * 1e9); }
 
 class SpinExecutor final : public GpuExecutor {
  public:
-  explicit SpinExecutor(const EngineParts& parts) : parts_(parts) {}
+  explicit SpinExecutor(const EngineParts& parts) : parts_(parts) { ++live_executors; }
+  ~SpinExecutor() override { --live_executors; }
 
   uint64_t scratch_bytes() const override { return RingOffset() + parts_.tuning.ring; }
   uint64_t zeroed_bytes() const override { return LetterBytes(parts_.links.size()); }
@@ -58,6 +61,8 @@ class SpinExecutor final : public GpuExecutor {
 };
 
 }  // namespace
+
+uint32_t CountSpinExecutors() { return live_executors; }
 
 std::unique_ptr<GpuExecutor> MakeSpinExecutor(const EngineParts& parts) {
   return std::make_unique<SpinExecutor>(parts);

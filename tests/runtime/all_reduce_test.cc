@@ -211,6 +211,14 @@ TEST_P(AllReduceGpuTest, ManagedAndPinnedBuffersAreStaged) {
   });
 }
 
+TEST_P(AllReduceGpuTest, TheSixthCommunicatorMatchesTheReference) {
+  Run(2, [](Rank& rank) {
+    std::vector<Comm> comms;
+    while (comms.size() < 6) comms.push_back(rank.Init());
+    TryEverySize(rank, comms.back().get(), 4 * kMiB);
+  });
+}
+
 // Time-sliced, each pretended GPU has a leader.
 TEST_P(AllReduceGpuTest, RanksSpreadOverTwoGpus) {
   Run(5, [](Rank& rank) {

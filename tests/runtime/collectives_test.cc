@@ -179,6 +179,8 @@ TEST_P(CollectivesTest, EachRankMultipliesByItsOwnScalar) {
       if (later != 0) {
         EXPECT_TRUE(Gave(yaliAllReduce(buffer, buffer, 1, yaliInt32, op, comm.get(), rank.stream()), comm.get(),
                          yaliInvalidArgument, {"made for float32"}));
+        EXPECT_TRUE(Gave(yaliAllReduce(buffer, on_device, 1, yaliFloat32, op, comm.get(), rank.stream()), comm.get(),
+                         yaliInvalidArgument, {"scalar lies in the receive buffer"}));
       }
       EXPECT_EQ(yaliRedOpDestroy(op, comm.get()), yaliSuccess);
       EXPECT_EQ(yaliRedOpDestroy(op, comm.get()), yaliInvalidArgument);

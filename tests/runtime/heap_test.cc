@@ -60,6 +60,20 @@ TEST_P(HeapTest, ABlockIsReusedOnceEveryRankHasFreedIt) {
   });
 }
 
+TEST_P(HeapTest, ABlockIsNotReusedUnderACallThatIsStillQueued) {
+  Run(2, [](Rank& rank) {
+    const Comm comm = rank.InitWithTimeout(1);
+    char* block = rank.Allocate(comm.get(), MemoryKind::kShared, 4096);
+    // Longer than the time-out, which it must not use up.
+    if (rank.gpu()) rank.Occupy(1.3);
+    EXPECT_EQ(yaliAllReduce(block, block, 8, yaliInt32, yaliSum, comm.get(), rank.stream()), yaliSuccess);
+    const Deadline since_call(0);
+    EXPECT_EQ(yaliMemFree(comm.get(), block), yaliSuccess);
+    EXPECT_EQ(rank.Allocate(comm.get(), MemoryKind::kShared, 4096), block);
+    EXPECT_TRUE(!rank.gpu() || since_call.Elapsed() > 1);
+  });
+}
+
 TEST_P(HeapTest, ARankThatDoesNotAllocateIsNamed) {
   Run(3, [](Rank& rank) {
     const Comm comm = rank.InitWithTimeout(1);

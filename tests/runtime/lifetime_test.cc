@@ -1,4 +1,5 @@
 // Making and ending communicators: every way in, every way that it fails, and what it leaves behind.
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/wait.h>
@@ -155,6 +156,20 @@ TEST_P(HostLifetimeTest, ItIsAGoodGuest) {
     close(ends[0]);
     dup2(ends[1], STDERR_FILENO);
     EXPECT_EQ(yaliAllReduce(nullptr, nullptr, 1, yaliInt8, yaliSum, comm.get(), nullptr), yaliInvalidArgument);
+  });
+}
+
+TEST_P(HostLifetimeTest, AFullStandardErrorHoldsNothingUp) {
+  Run(2, [](Rank& rank) {
+    const Comm comm = rank.Init();
+    int ends[2];
+    ASSERT_EQ(pipe(ends), 0);
+    const std::string filling(fcntl(ends[1], F_GETPIPE_SZ), 'x');
+    ASSERT_EQ(write(ends[1], filling.data(), filling.size()), filling.size());
+    dup2(ends[1], STDERR_FILENO);
+    rank.Meet();
+    EXPECT_EQ(rank.rank() == 0 ? yaliCommAbort(comm.get()) : yaliBarrier(comm.get(), nullptr),
+              rank.rank() == 0 ? yaliSuccess : yaliAborted);
   });
 }
 

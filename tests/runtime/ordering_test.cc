@@ -68,6 +68,9 @@ TEST_P(OrderingTest, OneCommunicatorOnTwoStreams) {
 
 // The large calls would fill the GPU several times over if their blocks all had to be on it at once.
 TEST_P(OrderingTest, CommunicatorsOnThreadsOfTheirOwn) {
+  // As `yali-launch --mps` does. It is the default elsewhere.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "8", 1);
+  const Cleanup restore([] { unsetenv("CUDA_DEVICE_MAX_CONNECTIONS"); });
   Run(3, [](Rank& rank) {
     constexpr int kThreads = 3;
     const Signal unused;

@@ -81,6 +81,18 @@ TEST(TuningTest, EveryScheduleCoversItsCallAndFitsItsScratch) {
   }
 }
 
+TEST(TuningTest, TheNarrowCallsOfManyCommunicatorsFitOnASharedGpuAtOnce) {
+  for (const int ranks : {2, 3, 4, 8}) {
+    Facts facts = Machine(std::string(ranks, 'a'), true);
+    uint32_t waiting_blocks = 0;
+    for (uint32_t earlier = 0; earlier < 16; ++earlier) {
+      facts[1].communicators = earlier;
+      waiting_blocks += (ranks - 1) * ChooseTuning(*ChoosePlacement(facts), ranks, {}, 58 << 20).narrow_lanes;
+    }
+    EXPECT_LT(waiting_blocks, 2 * facts[0].multiprocessors);
+  }
+}
+
 TEST(TuningTest, TheAlgorithmFollowsTheSizeUnlessItIsForced) {
   const Placement placement = *ChoosePlacement(Machine("aaaa", true));
   const auto algorithm = [&](ForcedAlgorithm forced, uint64_t bytes) {

@@ -43,6 +43,10 @@ Status PrepareMps(Plan& plan, Variables& variables) {
   variables.emplace("CUDA_MPS_LOG_DIRECTORY", plan.mps_folder.path());
   control.environment = Flatten(variables);
   control.terminal = plan.terminal.get();
+  // A client gets two hardware queues by default, so a stream that waits for a peer blocks half of its others. The
+  // clients draw on one pool, which leaves room for the usual eight only where there are few.
+  constexpr int kMostRanksWithUsualQueues = 8;
+  if (plan.options.ranks <= kMostRanksWithUsualQueues) variables.emplace("CUDA_DEVICE_MAX_CONNECTIONS", "8");
   if (variables.contains(kVisibleGpus)) variables[kVisibleGpus] = GpusBehindMps(variables[kVisibleGpus]);
   return {};
 }

@@ -18,14 +18,12 @@ TEST(RealMps, BenchRunsUnderAPrivateDaemon) {
   if (!Succeeds("command -v nvidia-cuda-mps-control")) GTEST_SKIP() << "no nvidia-cuda-mps-control";
 
   const Folder temporary;
-  const Folder logs;
   Launcher job({"--mps", "-n", "2", "tools/bench/yali-bench", "-b", "1K", "-e", "1K"},
-               {.variables = {"YALI_DEVICE=0", "TMPDIR=" + temporary.path(), "CUDA_MPS_LOG_DIRECTORY=" + logs.path()}});
+               {.variables = {"YALI_DEVICE=0", "TMPDIR=" + temporary.path()}});
   EXPECT_EQ(job.Finish(), 0) << job.out << job.err;
   EXPECT_HAS(job.out, "1024");
   EXPECT_EQ(Count(job.err, "yali-launch:"), 0U) << job.err;
-  // The daemon starts a server only when a client has reached it.
-  EXPECT_NE(ReadFile(logs.path() + "/server.log"), "") << ReadFile(logs.path() + "/control.log");
+  EXPECT_HAS(job.out, "placement: mps");
   EXPECT_EQ(rmdir(temporary.path().c_str()), 0);
 }
 
