@@ -134,7 +134,8 @@ Location Registry::Search(const void* pointer, uint64_t bytes) const {
   const auto begin = reinterpret_cast<uintptr_t>(pointer);
   const auto covers = [&](uintptr_t end) { return end > begin && end - begin >= bytes; };
   auto span = std::partition_point(spans_.begin(), spans_.end(), [&](const Span& one) { return one.begin <= begin; });
-  while (span != spans_.begin() && covers((--span)->reach)) {
+  while (span != spans_.begin() && covers(std::prev(span)->reach)) {
+    --span;
     if (!covers(span->end)) continue;
     const Registration& registration = *span->registration;
     if (registration.loan.unchanged(pointer, bytes)) return Locate(registration.region, begin - span->begin);
