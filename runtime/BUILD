@@ -1,8 +1,18 @@
 load("//tools/build:defs.bzl", "if_cuda", "yali_library", "yali_shared_library")
 
+# A host-only library lacks the functions that these declare.
+CUDA_HEADERS = glob([
+    "include/yali/comm.h",
+    "include/yali/ipc.*",
+    "include/yali/multicast.*",
+])
+
 yali_library(
     name = "headers",
-    hdrs = glob(["include/yali/*"]),
+    hdrs = glob(
+        ["include/yali/*"],
+        exclude = CUDA_HEADERS,
+    ) + if_cuda(CUDA_HEADERS),
     includes = ["include"],
     visibility = ["//visibility:public"],
 )

@@ -38,6 +38,7 @@ Status Communicator::Start(const Deadline& deadline) {
   YALI_TRY(control_.Open(*links_, exchange));
   health_.emplace(*links_, control_, facts_, [this](bool failed) { engine_->Wake(failed); });
   const bool on_host = placement_.kind == PlacementKind::kHost;
+  if (on_host && !placement_.fallback.empty()) Log(LogLevel::kWarn, "rank {}: {}", rank(), placement_.fallback);
   YALI_ASSIGN(engine_, on_host ? StartHostEngine(parts(), exchange) : StartGpuEngine(parts(), exchange, placement_));
   buffers_.emplace(parts(), *engine_);
   description_ = DescribeAsJson(rank(), facts_, placement_);

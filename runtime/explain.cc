@@ -23,7 +23,7 @@ const char* Has(const std::vector<int>& ranks) { return ranks.size() == 1 ? "has
 std::string Absence(const Trouble& trouble, const Facts& facts) {
   const std::string who = NameRanks(trouble.ranks, facts);
   if (trouble.opened) return fmt::format("{} {} called it but stopped part-way", who, Has(trouble.ranks));
-  const std::string text = fmt::format("{} {} not called it", who, Has(trouble.ranks));
+  std::string text = fmt::format("{} {} not called it", who, Has(trouble.ranks));
   if (trouble.call <= 1) return text;
   return fmt::format("{}; {} last call was #{}", text, trouble.ranks.size() == 1 ? "its" : "their", trouble.call - 1);
 }
@@ -104,9 +104,22 @@ Trouble TroubleFrom(const Stall& stall, int ranks) {
 
 Status ExplainProgramFault(uint64_t fault, int witness, const Facts& facts, const Departures& departures) {
   const std::string wait = fmt::format("a wait in a kernel of rank {}", witness);
-  if (static_cast<Code>(fault & 0xffU) == Code::kPeerFailed) return Gone(wait, facts, departures);
+  const auto code = static_cast<Code>(fault & 0xffU);
+  if (code == Code::kPeerFailed) return Gone(wait, facts, departures);
   std::vector<int> awaited = RanksIn(fault >> 32U);
   std::erase_if(awaited, [&](size_t rank) { return rank >= facts.size(); });
+  if (code == Code::kUnsupported) {
+    return Error(code, "a kernel of rank {} cannot reach the heap of {}: the ranks go through pinned host memory",
+                 witness, NameRanks(awaited))
+        .Blaming({witness});
+  }
+  if (code == Code::kInvalidArgument) {
+    return Error(code,
+                 "a kernel of rank {} gave the device API a rank or barrier index out of range, a pointer outside the "
+                 "heap, or a misaligned signal",
+                 witness)
+        .Blaming({witness});
+  }
   return Error(Code::kTimeout, "{} timed out after {} s: nothing came from {}", wait, facts[witness].timeout_seconds,
                awaited.empty() ? "any rank" : NameRanks(awaited, facts))
       .Blaming(awaited);

@@ -36,7 +36,7 @@ class Handles {
     return found == exported_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  cudaError_t Open(const Gpu& gpu, const cudaIpcMemHandle_t& handle, Import& import) {
+  cudaError_t Open(const Gpu& gpu, const cudaIpcMemHandle_t& handle, Import& imported) {
     const Key key{gpu.context, BytesOf(handle)};
     const std::lock_guard lock(mutex_);
     auto entry = opened_.find(key);
@@ -47,29 +47,30 @@ class Handles {
       entry = opened_.emplace(key, Opened{static_cast<char*>(start), 0}).first;
     }
     ++entry->second.imports;
-    import.pointer = entry->second.start;
-    import.close = Cleanup([this, gpu, entry] {
+    imported.pointer = entry->second.start;
+    imported.close = Cleanup([this, gpu, entry] {
       const std::lock_guard closing(mutex_);
-    if (--entry->second.imports != 0) return;
-    const SettingUp scope(gpu);
-    if (cudaIpcCloseMemHandle(entry->second.start) != cudaSuccess) (void)cudaGetLastError();
-    opened_.erase(entry);
-  });
-  return cudaSuccess;
-}
+      if (--entry->second.imports != 0) return;
+      const SettingUp scope(gpu);
+      if (cudaIpcCloseMemHandle(entry->second.start) != cudaSuccess) (void)cudaGetLastError();
+      opened_.erase(entry);
+    });
+    return cudaSuccess;
+  }
 
-private : static constexpr size_t kFewExports = 256;
-using Key = std::pair<CUcontext, std::string>;
-struct Opened {
-  char* start;
-  uint64_t imports;
+ private:
+  static constexpr size_t kFewExports = 256;
+  using Key = std::pair<CUcontext, std::string>;
+  struct Opened {
+    char* start;
+    uint64_t imports;
+  };
+
+  std::mutex mutex_;
+  std::map<std::string, Backing> exported_;
+  size_t sweep_at_ = kFewExports;
+  std::map<Key, Opened> opened_;
 };
-
-std::mutex mutex_;
-std::map<std::string, Backing> exported_;
-size_t sweep_at_ = kFewExports;
-std::map<Key, Opened> opened_;
-};  // namespace
 
 // Peer access stays on afterwards, since the program may have come to rely on it.
 cudaError_t ReachOwn(const Gpu& gpu, const Backing& own) {
@@ -80,7 +81,7 @@ cudaError_t ReachOwn(const Gpu& gpu, const Backing& own) {
   return error == cudaErrorPeerAccessAlreadyEnabled ? cudaSuccess : error;
 }
 
-}  // namespace yali
+}  // namespace
 
 Backing BackingAt(const void* pointer) {
   Backing backing;
@@ -141,7 +142,7 @@ cudaError_t ExportHandle(const Backing& backing, const void* pointer, uint64_t b
   return error;
 }
 
-cudaError_t ImportHandle(const Gpu& gpu, const IpcHandle& exported, Import& import) {
+cudaError_t ImportHandle(const Gpu& gpu, const IpcHandle& exported, Import& imported) {
   const SettingUp scope(gpu);
   Import whole;
   const std::optional<Backing> own = Handles::OfProcess().FindExport(exported.handle);
@@ -154,7 +155,7 @@ cudaError_t ImportHandle(const Gpu& gpu, const IpcHandle& exported, Import& impo
       (exported.offset > bytes || exported.bytes > bytes - exported.offset)) {
     return cudaErrorInvalidValue;
   }
-  import = {whole.pointer + exported.offset, std::move(whole.close)};
+  imported = {whole.pointer + exported.offset, std::move(whole.close)};
   return cudaSuccess;
 }
 
@@ -173,9 +174,9 @@ Status ExportBuffer(const Gpu& gpu, const void* pointer, uint64_t bytes, setup::
 Result<Import> ImportBuffer(const Gpu& gpu, const setup::Buffer& buffer) {
   IpcHandle exported{.offset = buffer.offset(), .bytes = buffer.bytes()};
   buffer.handle().copy(exported.handle.reserved, sizeof exported.handle.reserved);
-  Import import;
-  YALI_TRY(Check(ImportHandle(gpu, exported, import), "open an IPC handle"));
-  return import;
+  Import imported;
+  YALI_TRY(Check(ImportHandle(gpu, exported, imported), "open an IPC handle"));
+  return imported;
 }
 
 }  // namespace yali

@@ -46,7 +46,7 @@ struct Import {
 cudaError_t ExportHandle(const Backing& backing, const void* pointer, uint64_t bytes, IpcHandle& exported);
 // An allocation is opened once in a context, and stays open until its last import goes. A handle that this process
 // exported gives the pointer itself.
-cudaError_t ImportHandle(const Gpu& gpu, const IpcHandle& exported, Import& import);
+cudaError_t ImportHandle(const Gpu& gpu, const IpcHandle& exported, Import& imported);
 
 // The same two, for handles that travel in messages.
 Status ExportBuffer(const Gpu& gpu, const void* pointer, uint64_t bytes, setup::Buffer& buffer);

@@ -126,11 +126,11 @@ class Lending {
   void OpenHandles() {
     for (int peer = 0; peer < links_.size(); ++peer) {
       if (peer == links_.rank() || offers_[peer].handle().empty()) continue;
-      Result<Import> import = ImportBuffer(gpu_, offers_[peer]);
-      failures_[peer] = import.status();
-      if (!import.ok()) continue;
-      loan_.bases[peer] = import->pointer;
-      loan_.imports.push_back(std::move(import->close));
+      Result<Import> imported = ImportBuffer(gpu_, offers_[peer]);
+      failures_[peer] = imported.status();
+      if (!imported.ok()) continue;
+      loan_.bases[peer] = imported->pointer;
+      loan_.imports.push_back(std::move(imported->close));
     }
   }
 

@@ -64,12 +64,12 @@ YALI_EXPORT cudaError_t yaliIpcImport(const YaliIpcHandle* handle, void** devPtr
     if (devPtr != nullptr) *devPtr = nullptr;
     if (devPtr == nullptr || handle == nullptr) return Error(Code::kInvalidArgument, "an argument is NULL");
     YALI_ASSIGN(const yali::Gpu gpu, yali::ThreadsGpu(error));
-    yali::Import import;
-    error = ImportHandle(gpu, {handle->handle, handle->offset, handle->size}, import);
+    yali::Import imported;
+    error = ImportHandle(gpu, {handle->handle, handle->offset, handle->size}, imported);
     YALI_TRY(yali::Check(error, "open the IPC handle"));
     const std::lock_guard lock(yali::Loose().mutex);
-    yali::Loose().by_pointer.emplace(import.pointer, std::move(import.close));
-    *devPtr = import.pointer;
+    yali::Loose().by_pointer.emplace(imported.pointer, std::move(imported.close));
+    *devPtr = imported.pointer;
     return {};
   });
 }

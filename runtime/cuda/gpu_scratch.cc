@@ -24,7 +24,7 @@ Status GpuScratch::Start(const Exchange& exchange, uint64_t bytes, uint64_t zero
   Links& links = parts_.links;
   YALI_TRY(links.Agree(exchange, MapOwn()));
   if (!placement.through_host) {
-    const Status tried = TryGpuMemory(exchange, bytes);
+    Status tried = TryGpuMemory(exchange, bytes);
     if (tried.code() == Code::kTimeout) return tried;
     // Host memory would only hide that the GPU is full.
     YALI_TRY(links.Agree(exchange, tried.code() == Code::kOutOfMemory ? tried : Status()));

@@ -50,7 +50,7 @@ Status MpImports::ExchangeBuffers(const Exchange& exchange, void* buffer, size_t
   // The program holds the addresses of both arrays.
   std::copy(shared.handles.begin(), shared.handles.end(), handles_.begin());
   std::copy(shared.pointers.begin(), shared.pointers.end(), pointers_.begin());
-  for (Cleanup& import : shared.imports) buffer_imports_.push_back(std::move(import));
+  for (Cleanup& imported : shared.imports) buffer_imports_.push_back(std::move(imported));
   return {};
 }
 
@@ -129,10 +129,10 @@ Status MpImports::OpenAll(const std::vector<std::string>& messages, const std::v
       void*& pointer = shared.pointers.emplace_back(peer == links_.rank() ? locals[i].pointer : nullptr);
       if (peer == links_.rank() || !near_[peer] || buffer.handle().empty()) continue;
       if (!gpu_) return Error(Code::kUnsupported, "cannot map the memory of rank {}: this rank has no GPU", peer);
-      Result<Import> import = ImportBuffer(*gpu_, buffer);
-      if (!import.ok()) return import.status().Within(fmt::format("{} on rank {}", locals[i].name, peer));
-      pointer = import->pointer;
-      shared.imports.push_back(std::move(import->close));
+      Result<Import> imported = ImportBuffer(*gpu_, buffer);
+      if (!imported.ok()) return imported.status().Within(fmt::format("{} on rank {}", locals[i].name, peer));
+      pointer = imported->pointer;
+      shared.imports.push_back(std::move(imported->close));
     }
   }
   return {};

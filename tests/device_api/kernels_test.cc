@@ -225,7 +225,7 @@ TEST_P(DeviceFailureTest, ThroughHostMemoryBarriersWorkAndPeersAreUnreachable) {
 
     ReplayBarriers(stage);
     stage.kernels.AddFromAll(stage.playground, 1, peer);
-    EXPECT_NE(stage.Finish(), yaliSuccess);
+    EXPECT_TRUE(Gave(stage.Finish(), stage.comm.get(), yaliUnsupported, {"cannot reach the heap of rank"}));
     stage.ExpectKernels(0, 1);
   });
 }
@@ -241,7 +241,7 @@ TEST_P(DeviceFailureTest, BadArgumentsFailTheCommunicator) {
     stage.kernels.AddFromAll(reinterpret_cast<uint64_t*>(stage.tally), 1, 0);
     stage.kernels.Wait(Team::kBlock, stage.playground + kAllTestThreads, kEqual, 0, 1);
     stage.kernels.Meet(Team::kWarp, stage.playground, YALI_VIEW_BARRIERS);
-    EXPECT_NE(stage.Finish(), yaliSuccess);
+    EXPECT_TRUE(Gave(stage.Finish(), stage.comm.get(), yaliInvalidArgument, {"kernel of rank 0"}));
     stage.ExpectKernels(0, 5);
   });
 }
