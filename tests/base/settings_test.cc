@@ -77,7 +77,7 @@ TEST(Settings, ABadPreferenceIsAFaultThatSparesTheOthers) {
     EXPECT_EQ(settings->log_level, LogLevel::kOff);
   }
   EXPECT_EQ(Read({{"YALI_ALGO", "a\x1b"}})->fault.message(),
-            "YALI_ALGO=\"a?\" is not valid: expected one of auto, one-shot, two-shot, ring");
+            "YALI_ALGO=\"a?\" is not valid: expected one of auto, one-shot, two-shot, ring, multicast");
 }
 
 }  // namespace

@@ -338,9 +338,11 @@ TEST(Starting, ARootWithTooFewDescriptorsSaysSo) {
   job.Start([&](int rank) {
     if (rank == 0) LeaveRoomForDescriptors(14);
     const Status status = job.Join(rank, 2).status();
-    EXPECT_EQ(status.ranks(), std::vector{0}) << status.message();
+    // Rank 0 may run out while it accepts a peer or while it opens a socket of its own.
     if (rank == 0) {
       EXPECT_TRUE(Failed(status, Code::kSystemError, {"ulimit -n"}));
+    } else {
+      EXPECT_EQ(status.ranks(), std::vector{0}) << status.message();
     }
     LeaveRoomForDescriptors(64);
   });
