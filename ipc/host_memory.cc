@@ -33,6 +33,7 @@ Status MapParts(const Fd& segment, const Parts& parts, int ranks, std::vector<Cl
     }
     // The addresses go back to the reservation, not to the process.
     mappings.emplace_back([address, bytes] {
+      // NOLINTNEXTLINE(bugprone-unused-return-value): if it fails, the old mapping goes with the reservation
       (void)mmap(address, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
     });
   }

@@ -21,8 +21,14 @@ yali_library(
 yali_library(
     name = "job",
     testonly = True,
-    srcs = ["job.cc"],
-    hdrs = ["job.h"],
+    srcs = [
+        "job.cc",
+        "namespaces.cc",
+    ],
+    hdrs = [
+        "job.h",
+        "namespaces.h",
+    ],
     visibility = ["//tests:__subpackages__"],
     deps = [
         ":variables",

@@ -2,7 +2,6 @@ load("//tools/build:defs.bzl", "yali_test")
 
 yali_test(
     name = "kernels_test",
-    size = "small",
     srcs = glob(["*.cc"]),
     deps = [
         "//kernels:host",

@@ -6,5 +6,7 @@ yali_test(
     srcs = glob(["*.cc"]),
     gpu = True,
     shard_count = 2,
+    # Some cases make namespaces of their own.
+    tags = ["no-sandbox"],
     deps = ["//tests/support"],
 )

@@ -1,7 +1,6 @@
 // Making and ending communicators: every way in, every way that it fails, and what it leaves behind.
 #include <fcntl.h>
-#include <sched.h>
-#include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <barrier>
@@ -108,17 +107,13 @@ TEST_P(HostLifetimeTest, ARankThatNeverStartsIsNamed) {
   });
 }
 
-TEST_P(HostLifetimeTest, ItNeedsNoDevShm) {
-  Job probe(1);
-  probe.Spawn([] { _exit(unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 ? 0 : 1); });
-  if (probe.ExitCode(0) != 0) GTEST_SKIP() << "this process may not make a mount namespace";
-  Job(1).Spawn([&] {
-    ASSERT_EQ(unshare(CLONE_NEWUSER | CLONE_NEWNS), 0);
-    ASSERT_EQ(mount("none", "/dev/shm", "tmpfs", MS_RDONLY, "size=4k"), 0);
-    Run(2, [](Rank& rank) {
-      const Comm comm = rank.Init();
-      EXPECT_TRUE(Workbench(rank, comm.get(), 4 << 20).Passes(Trial{1 << 20}.On(MemoryKind::kShared)));
-    });
+TEST_P(HostLifetimeTest, ARankWithNoMemoryFailsAllAtOnceWithItsReason) {
+  Run(3, [](Rank& rank) {
+    const rlimit little{1 << 20, 1 << 20};
+    if (rank.rank() == 0) setrlimit(RLIMIT_FSIZE, &little);
+    Comm comm(nullptr, yaliCommDestroy);
+    EXPECT_TRUE(Gave(rank.TryInit(comm), nullptr, rank.rank() == 0 ? yaliOutOfMemory : yaliPeerFailed,
+                     {"ulimit -f", rank.rank() == 0 ? "" : "rank 0"}));
   });
 }
 
@@ -229,6 +224,21 @@ TEST_P(LifetimeTest, MakingAndDestroyingManyLeavesNothingBehind) {
 
 using GpuLifetimeTest = RanksTest;
 YALI_TEST_IN(GpuLifetimeTest, Where::kGpu);
+
+TEST_P(GpuLifetimeTest, AThreadWithNoDeviceIsLeftWithNone) {
+  Run(2, [](Rank& rank) {
+    char* buffer = rank.Allocate(MemoryKind::kOrdinary, 4096);
+    const std::jthread fresh([&] {
+      Comm comm = rank.Init();
+      char* shared = rank.Allocate(comm.get(), MemoryKind::kShared, 4096);
+      EXPECT_EQ(yaliAllReduce(buffer, shared, 8, yaliInt32, yaliSum, comm.get(), rank.stream()), yaliSuccess);
+      EXPECT_EQ(yaliCommSynchronize(comm.get(), rank.stream()), yaliSuccess);
+      EXPECT_FALSE(TestDevice::HasContext());
+      comm.reset();
+      EXPECT_FALSE(TestDevice::HasContext());
+    });
+  });
+}
 
 TEST_P(GpuLifetimeTest, ACommunicatorTakesAtMost64MiBARank) {
   Run(2, [](Rank& rank) {

@@ -11,5 +11,5 @@ yali_library(
         "//runtime:core",
         "//tests/bootstrap:job",
         "//tools/common:reference",
-    ] + if_cuda(["//tools/build/deps:cudart"]),
+    ] + if_cuda(["//ipc:cuda"]),
 )

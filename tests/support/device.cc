@@ -7,7 +7,7 @@
 #include <cstring>
 
 #if YALI_WITH_CUDA
-#include <cuda_runtime_api.h>
+#include "ipc/cuda/gpu.h"
 #define ON_GPU(call) EXPECT_EQ(call, cudaSuccess)
 #else
 #define ON_GPU(call) ADD_FAILURE() << "this build has no CUDA"
@@ -124,6 +124,8 @@ size_t TestDevice::FreeBytes() {
   return free;
 }
 
+bool TestDevice::HasContext() { return CurrentGpu().has_value(); }
+
 #else  // Every test that would call these is skipped.
 
 bool TestDevice::Drain() const { std::abort(); }
@@ -131,6 +133,7 @@ void TestDevice::Occupy(double /*seconds*/) const { std::abort(); }
 std::function<void(yaliStream_t)> TestDevice::Capture(const std::function<void()>& /*enqueue*/) const { std::abort(); }
 void TestDevice::Follow(const TestDevice& /*other*/) const { std::abort(); }
 size_t TestDevice::FreeBytes() { std::abort(); }
+bool TestDevice::HasContext() { std::abort(); }
 
 #endif
 

@@ -42,6 +42,8 @@ class TestDevice {
   // Makes this device's stream wait for `other`'s work so far.
   void Follow(const TestDevice& other) const;
   static size_t FreeBytes();
+  // Of this thread, once a communicator has been made.
+  static bool HasContext();
 
  private:
   const bool gpu_;

@@ -1,0 +1,55 @@
+// Communicators whose ranks are walled in, or walled off from each other.
+#include <sched.h>
+#include <sys/mount.h>
+
+#include "tests/bootstrap/namespaces.h"
+#include "tests/support/workbench.h"
+
+namespace yali {
+namespace {
+
+using IsolationTest = RanksTest;
+YALI_TEST_IN(IsolationTest, Where::kHost);
+
+TEST_P(IsolationTest, ItNeedsNoDevShm) {
+  const auto isolate = [] { return unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0; };
+  if (!WorksInChild(isolate)) GTEST_SKIP() << "cannot make a mount namespace";
+  Job(1).Spawn([&] {
+    ASSERT_TRUE(isolate());
+    ASSERT_EQ(mount("none", "/dev/shm", "tmpfs", MS_RDONLY, "size=4k"), 0);
+    Run(2, [](Rank& rank) {
+      const Comm comm = rank.Init();
+      EXPECT_TRUE(Workbench(rank, comm.get(), 4 << 20).Passes(Trial{1 << 20}.On(MemoryKind::kShared)));
+    });
+  });
+}
+
+// Every rank has pid 1.
+TEST_P(IsolationTest, ContainersThatShareOnlyAFolderReduceTogether) {
+  if (!WorksInChild(EnterContainer)) GTEST_SKIP() << "cannot make containers";
+  const TempFolder folder;
+  Run(3, [&](Rank& rank) {
+    ASSERT_TRUE(EnterContainer());
+    const Comm comm = rank.Init([&](Options& options) { options.settings.root = "unix:" + folder.path() + "/root"; });
+    const Workbench bench(rank, comm.get(), 1 << 20);
+    for (const MemoryKind kind : {MemoryKind::kOrdinary, MemoryKind::kShared}) {
+      EXPECT_TRUE(bench.Passes(Trial{200'000}.On(kind)));
+    }
+  });
+}
+
+TEST_P(IsolationTest, RanksOnSeveralHostsAreRefused) {
+  if (!CanMakeHosts()) GTEST_SKIP() << "cannot make network namespaces";
+  const Signal unused;
+  Job(1).Spawn([&] {
+    OnTwoHosts([&](const Job& job, int number, const Variables& root) {
+      const Rank rank(Where::kHost, number, 4, job.id(), unused);
+      Comm comm(nullptr, yaliCommDestroy);
+      const auto meet_there = [&](Options& options) { options.settings.root = root.at("YALI_ROOT"); };
+      EXPECT_TRUE(Gave(rank.TryInit(comm, meet_there), nullptr, yaliUnsupported, {"several hosts"}));
+    });
+  });
+}
+
+}  // namespace
+}  // namespace yali
