@@ -96,7 +96,7 @@ void ExpectWorking(const Result<std::unique_ptr<Links>>& links, int rank, int si
   ASSERT_TRUE(Succeeded(links.status()));
   EXPECT_EQ((*links)->rank(), rank);
   EXPECT_TRUE((*links)->OneHost());
-  const auto all = (*links)->AllGather(Step("check"), std::to_string(rank));
+  const auto all = (*links)->AllGather(Turn("check"), std::to_string(rank));
   ASSERT_TRUE(Succeeded(all.status()));
   ASSERT_EQ(all->size(), static_cast<size_t>(size));
   for (int other = 0; other < size; ++other) EXPECT_EQ((*all)[static_cast<size_t>(other)], std::to_string(other));

@@ -5,7 +5,7 @@
 namespace yali {
 namespace {
 
-Exchange Step(std::string_view name) { return {name, Deadline(60)}; }
+Exchange Turn(std::string_view name) { return {name, Deadline(60)}; }
 
 std::string Pattern(size_t seed, size_t bytes) {
   std::minstd_rand random(seed + 1);
@@ -27,7 +27,7 @@ Status ExpectError(const Status& got, Code code, const std::vector<int>& ranks, 
 
 Status GatherPatterns(Bootstrap& bootstrap, size_t seed, const std::vector<size_t>& lengths) {
   const auto me = static_cast<size_t>(bootstrap.rank());
-  YALI_ASSIGN(const auto all, bootstrap.AllGather(Step("gather"), Pattern(seed + me, lengths[me])));
+  YALI_ASSIGN(const auto all, bootstrap.AllGather(Turn("gather"), Pattern(seed + me, lengths[me])));
   YALI_TRY(Expect(all.size() == lengths.size(), "a share for each rank"));
   for (size_t rank = 0; rank < all.size(); ++rank) {
     YALI_TRY(Expect(all[rank] == Pattern(seed + rank, lengths[rank]), fmt::format("rank {}'s bytes", rank)));
@@ -47,10 +47,10 @@ Status RandomProgram(Bootstrap& bootstrap) {
     } else if (seed % 3 == 1) {
       const int root = static_cast<int>(random()) % bootstrap.size();
       const std::string data = Pattern(seed, length());
-      YALI_ASSIGN(const auto got, bootstrap.Broadcast(Step("cast"), root, bootstrap.rank() == root ? data : "unused"));
+      YALI_ASSIGN(const auto got, bootstrap.Broadcast(Turn("cast"), root, bootstrap.rank() == root ? data : "unused"));
       YALI_TRY(Expect(got == data, "the root's bytes"));
     } else {
-      YALI_TRY(bootstrap.Barrier(Step("barrier")));
+      YALI_TRY(bootstrap.Barrier(Turn("barrier")));
     }
   }
   return {};
@@ -63,42 +63,42 @@ Status LargestMessages(Bootstrap& bootstrap) {
 Status LongBroadcast(Bootstrap& bootstrap) {
   for (const size_t bytes : {kMaxMessageBytes - 1, 2 * kMaxMessageBytes + 5}) {
     const std::string data = Pattern(bytes, bytes);
-    YALI_ASSIGN(const std::string got, bootstrap.Broadcast(Step("cast"), 1, bootstrap.rank() == 1 ? data : ""));
+    YALI_ASSIGN(const std::string got, bootstrap.Broadcast(Turn("cast"), 1, bootstrap.rank() == 1 ? data : ""));
     YALI_TRY(Expect(got == data, "the root's bytes"));
   }
   return {};
 }
 
 Status OversizedMessage(Bootstrap& bootstrap) {
-  YALI_TRY(bootstrap.Barrier(Step("first")));
+  YALI_TRY(bootstrap.Barrier(Turn("first")));
   const bool guilty = bootstrap.rank() == 1;
-  const Status status = bootstrap.AllGather(Step("big"), std::string(guilty ? kMaxMessageBytes + 1 : 1, 'x')).status();
+  const Status status = bootstrap.AllGather(Turn("big"), std::string(guilty ? kMaxMessageBytes + 1 : 1, 'x')).status();
   return ExpectError(status, guilty ? Code::kInvalidArgument : Code::kPeerFailed, {1}, "over the limit");
 }
 
 Status DifferentNames(Bootstrap& bootstrap) {
-  const Status status = bootstrap.Barrier(Step(bootstrap.rank() == 0 ? "alloc" : "free"));
+  const Status status = bootstrap.Barrier(Turn(bootstrap.rank() == 0 ? "alloc" : "free"));
   return ExpectError(status, Code::kMismatch, {0}, "\"alloc\" on rank 0, but \"free\" on ranks 1, 2");
 }
 
 Status DifferentRoots(Bootstrap& bootstrap) {
-  const Status status = bootstrap.Broadcast(Step("cast"), bootstrap.rank() == 2 ? 1 : 0, "x").status();
+  const Status status = bootstrap.Broadcast(Turn("cast"), bootstrap.rank() == 2 ? 1 : 0, "x").status();
   return ExpectError(status, Code::kMismatch, {2}, "cast from rank 1");
 }
 
 Status RootOutOfRange(Bootstrap& bootstrap) {
-  return ExpectError(bootstrap.Broadcast(Step("cast"), -1, "x").status(), Code::kInvalidArgument, {}, "rank -1");
+  return ExpectError(bootstrap.Broadcast(Turn("cast"), -1, "x").status(), Code::kInvalidArgument, {}, "rank -1");
 }
 
 Status Agreement(Bootstrap& bootstrap) {
-  YALI_TRY(bootstrap.Agree(Step("fine"), {}));
+  YALI_TRY(bootstrap.Agree(Turn("fine"), {}));
   const bool guilty = bootstrap.rank() == 1 || bootstrap.rank() == 2;
   const Status mine = guilty ? Error(Code::kOutOfMemory, "no room on {}", bootstrap.rank()) : Status();
-  const Status agreed = bootstrap.Agree(Step("set-up"), mine);
+  const Status agreed = bootstrap.Agree(Turn("set-up"), mine);
   YALI_TRY(guilty ? ExpectError(agreed, Code::kOutOfMemory, {}, mine.message())
                   : ExpectError(agreed, Code::kPeerFailed, {1, 2}, "set-up: ranks 1, 2 failed: rank 1: no room on 1"));
   // A step that failed by agreement leaves the backend usable.
-  YALI_ASSIGN(const auto all, bootstrap.AllGatherResults(Step("again"), std::string(bootstrap.rank() == 0 ? "" : "e")));
+  YALI_ASSIGN(const auto all, bootstrap.AllGatherResults(Turn("again"), std::string(bootstrap.rank() == 0 ? "" : "e")));
   return Expect(all[0].empty() && all[1] == "e", "the values as they were given");
 }
 

@@ -30,12 +30,12 @@ int ValueIn(const Fd& file) {
 
 void ExpectDescriptorsPass(Links& links) {
   const Fd mine = FileHolding(links.rank());
-  const auto all = links.AllGatherDescriptors(Step("files"), mine.get());
+  const auto all = links.AllGatherDescriptors(Turn("files"), mine.get());
   ASSERT_TRUE(Succeeded(all.status()));
   ASSERT_EQ(all->size(), static_cast<size_t>(links.size()));
   for (int rank = 0; rank < links.size(); ++rank) EXPECT_EQ(ValueIn((*all)[static_cast<size_t>(rank)]), rank);
   for (const int root : {0, links.size() - 1}) {
-    const auto one = links.BroadcastDescriptor(Step("file"), root, links.rank() == root ? mine.get() : -1);
+    const auto one = links.BroadcastDescriptor(Turn("file"), root, links.rank() == root ? mine.get() : -1);
     ASSERT_TRUE(Succeeded(one.status()));
     EXPECT_EQ(ValueIn(*one), root);
   }
@@ -73,8 +73,8 @@ TEST(Descriptors, NoRoomIsAClearErrorOnAllRanks) {
     job.StartJoined([&](Own links) {
       const Fd mine = FileHolding(0);
       if (links->rank() == full) LeaveRoomForDescriptors(2);
-      const Status passed = links->AllGatherDescriptors(Step("files"), mine.get()).status();
-      const Status agreed = links->Agree(Step("mapped"), passed);
+      const Status passed = links->AllGatherDescriptors(Turn("files"), mine.get()).status();
+      const Status agreed = links->Agree(Turn("mapped"), passed);
       EXPECT_EQ(agreed.ranks(), std::vector{full});
       EXPECT_TRUE(Failed(agreed, agreed.code(), {"ulimit -n"}));
       LeaveRoomForDescriptors(64);
@@ -85,7 +85,7 @@ TEST(Descriptors, NoRoomIsAClearErrorOnAllRanks) {
 TEST(Descriptors, ABadOneFailsAllRanks) {
   Job job(2);
   job.StartJoined([](Own links) {
-    const Status status = links->BroadcastDescriptor(Step("file"), 1, -1).status();
+    const Status status = links->BroadcastDescriptor(Turn("file"), 1, -1).status();
     EXPECT_TRUE(Failed(status, links->rank() == 1 ? Code::kSystemError : Code::kPeerFailed, {"cannot send"}));
   });
 }
@@ -131,7 +131,7 @@ TEST(Guest, OneThreadServesAllAndTakesNoSignal) {
     sigaddset(&user, SIGUSR1);
     pthread_sigmask(SIG_BLOCK, &user, nullptr);
     kill(getpid(), SIGUSR1);
-    EXPECT_TRUE(Succeeded(links->Barrier(Step("alive"))));
+    EXPECT_TRUE(Succeeded(links->Barrier(Turn("alive"))));
     EXPECT_EQ(sigwaitinfo(&user, nullptr), SIGUSR1);
   });
 }
@@ -163,12 +163,12 @@ TEST(Guest, AForkedChildLeavesItsParentsLinksAlone) {
   job.StartJoined([&](Own links) {
     const Witness witness(*links);
     EXPECT_TRUE(WorksInChild([&] {
-      const Status status = links->Barrier(Step("work"));
+      const Status status = links->Barrier(Turn("work"));
       links->Fail({Code::kAborted, "from the child"});
       links.reset();
       return status.code() == Code::kInvalidUsage && (kSanitized || job.Join(0, 1, {{"YALI_WORLD_SIZE", "1"}}).ok());
     }));
-    EXPECT_TRUE(Succeeded(links->Barrier(Step("after"))));
+    EXPECT_TRUE(Succeeded(links->Barrier(Turn("after"))));
     EXPECT_FALSE(witness.Saw(fmt::format("failure {}: from the child", 1 - links->rank())));
   });
 }

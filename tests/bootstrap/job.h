@@ -37,7 +37,7 @@ constexpr bool kCanRunOutOfDescriptors = false;  // UBSan needs a pipe to check 
 constexpr bool kCanRunOutOfDescriptors = true;
 #endif
 
-inline Exchange Step(std::string_view name, double seconds = kPatience) { return {name, Deadline(seconds)}; }
+inline Exchange Turn(std::string_view name, double seconds = kPatience) { return {name, Deadline(seconds)}; }
 
 testing::AssertionResult Succeeded(const Status& status);
 // Each of `words` must be in the message.

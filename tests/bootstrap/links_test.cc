@@ -29,7 +29,7 @@ TEST(Links, AKilledRankIsNamedEvenIfItLeavesAChild) {
       }
       const Witness witness(*links);
       ready.Raise();
-      const Status status = links->Barrier(Step("work"));
+      const Status status = links->Barrier(Turn("work"));
       EXPECT_TRUE(Blamed(status, Code::kPeerFailed, {victim}));
       EXPECT_TRUE(Failed(status, Code::kPeerFailed, {"work: ", "(pid ", HostName(), "died"}));
       EXPECT_TRUE(witness.Awaits(fmt::format("died {}", victim)));
@@ -59,7 +59,7 @@ TEST(Links, NewsStillTravelsAfterEachHubHasGone) {
     EXPECT_TRUE(witness.Awaits("left 5"));
     const std::vector<std::string> events = witness.events();
     EXPECT_EQ(events[3], "failure 5: enough");
-    EXPECT_EQ(links->Barrier(Step("later")).message(), "enough");
+    EXPECT_EQ(links->Barrier(Turn("later")).message(), "enough");
   });
   saw_zero.Await(5);
   job.Stop(1);  // So that neither sees the other die.
@@ -78,7 +78,7 @@ TEST(Links, AFailureEndsEveryExchangeAsItIs) {
       (*links)->Fail({Code::kAborted, "second"});
     }
     for (int call = 0; call < 2; ++call) {
-      const Status status = (*links)->Barrier(Step("work"));
+      const Status status = (*links)->Barrier(Turn("work"));
       EXPECT_EQ(status.code(), Code::kMismatch);
       EXPECT_EQ(status.message(), "first");
       EXPECT_EQ(status.ranks(), (std::vector{0, 2}));
@@ -100,7 +100,7 @@ TEST(Links, AnObserverTicksAndMayFail) {
     };
     if (links->rank() == 0) {
       links->Observe(std::move(observer));
-      EXPECT_EQ(links->Barrier(Step("wait")).message(), "third tick");
+      EXPECT_EQ(links->Barrier(Turn("wait")).message(), "third tick");
     } else {
       EXPECT_TRUE(Witness(*links).Awaits("failure 0: third tick"));
     }
@@ -112,13 +112,13 @@ TEST(Links, LeavingAtOnceDoesNotFailASlowerPeer) {
     Job job(4);
     job.StartJoined([&](Own links) {
       // Far more than a socket holds, so the result is still in the hub when the first ranks have theirs.
-      const auto all = links->AllGather(Step("last"), std::string(kMaxMessageBytes, 'x'));
+      const auto all = links->AllGather(Turn("last"), std::string(kMaxMessageBytes, 'x'));
       EXPECT_TRUE(Succeeded(all.status()));
       if (links->rank() != 3) {
         if (!goodbye) std::exit(testing::Test::HasFailure() ? 1 : 0);
         return;
       }
-      EXPECT_TRUE(Failed(links->Barrier(Step("more")), Code::kPeerFailed, {"more: rank", "left"}));
+      EXPECT_TRUE(Failed(links->Barrier(Turn("more")), Code::kPeerFailed, {"more: rank", "left"}));
     });
   }
 }
@@ -156,7 +156,7 @@ TEST(Links, ATimeoutNamesExactlyTheAbsentRanks) {
       if (rank == 1 || rank == 4) failed.Await(3);
       if (rank != 1 && rank != 4) waiting.Raise();
       if (rank == impatient) waiting.Await(3);
-      const Status status = links->Barrier(Step("work", rank == impatient ? 0.5 : kPatience));
+      const Status status = links->Barrier(Turn("work", rank == impatient ? 0.5 : kPatience));
       EXPECT_TRUE(Blamed(status, Code::kTimeout, {1, 4}));
       EXPECT_TRUE(Failed(status, Code::kTimeout, {"work: timed out after 0.5 s", "(pid ", HostName()}));
       links.reset();
@@ -175,7 +175,7 @@ TEST(Links, AStoppedRankIsNamedEvenIfItIsTheHub) {
       ready.Raise();
       stopped.Await();
       if (links->rank() == victim) return;
-      const auto all = links->AllGather(Step("work", 0.5), std::string(kMaxMessageBytes, 'x'));
+      const auto all = links->AllGather(Turn("work", 0.5), std::string(kMaxMessageBytes, 'x'));
       EXPECT_TRUE(Blamed(all.status(), Code::kTimeout, {victim}));
       links.reset();
       done.Raise();
@@ -194,13 +194,13 @@ class StoppedInExchange {
   Status Gather(Links& links, size_t bytes) const {
     if (links.rank() != 2) {
       stopped_.Await();
-      return links.AllGather(Step("first"), std::string(bytes, 'x')).status();
+      return links.AllGather(Turn("first"), std::string(bytes, 'x')).status();
     }
     const std::jthread watcher([this, before = BytesExchanged()] {
       EXPECT_TRUE(Eventually([&] { return BytesExchanged() > before; }));
       sent_.Raise();
     });
-    return links.AllGather(Step("first"), "").status();
+    return links.AllGather(Turn("first"), "").status();
   }
 
   void StopUntil(const Job& job, const Signal& done, int count) const {
@@ -226,7 +226,7 @@ TEST(Links, ARankStoppedInAnExchangeIsTheOnlyOneBlamedInTheNext) {
       if (links->rank() == 2) return;
       // Only a result that no socket can take holds the hub back.
       EXPECT_EQ(status.ok(), links->rank() != 0 || bytes == 1) << status.message();
-      if (status.ok()) status = links->Barrier(Step("next", links->rank() == 1 ? 1 : kPatience));
+      if (status.ok()) status = links->Barrier(Turn("next", links->rank() == 1 ? 1 : kPatience));
       EXPECT_TRUE(Blamed(status, Code::kTimeout, {2}));
       done.Raise();
     });
@@ -252,7 +252,7 @@ TEST(Links, ALongWaitIsLoggedAndCostsNoProcessorTime) {
   job.StartJoined([&](Own links) {
     if (links->rank() == 2) Sleep(kSlowWaitSeconds + 1.5);
     const std::clock_t start = std::clock();
-    const std::string log = CaptureLog([&] { EXPECT_TRUE(links->Barrier(Step("work")).ok()); });
+    const std::string log = CaptureLog([&] { EXPECT_TRUE(links->Barrier(Turn("work")).ok()); });
     EXPECT_LT(std::clock() - start, CLOCKS_PER_SEC / 10);
     EXPECT_EQ(log.find("work has waited 10 s for rank 2 (pid") != std::string::npos, links->rank() != 2) << log;
   });
@@ -269,7 +269,7 @@ TEST(Links, ARankKilledAtAnyMomentIsTheOnlyOneBlamed) {
       started.Await(4);
       auto links = job.Join(rank, 1);
       Status status = links.status();
-      while (status.ok()) status = (*links)->Barrier(Step("work"));
+      while (status.ok()) status = (*links)->Barrier(Turn("work"));
       EXPECT_EQ(status.ranks(), std::vector{victim}) << status.message();
     });
     started.Await(4);

@@ -22,7 +22,7 @@ TEST(Namespaces, ContainersThatShareOnlyAFolder) {
     EXPECT_TRUE((*links)->OneHost());
     EXPECT_EQ(CountEntries(folder.path()), 0);
     const Fd file(memfd_create("test", 0));
-    EXPECT_TRUE(Succeeded((*links)->AllGatherDescriptors(Step("files"), file.get()).status()));
+    EXPECT_TRUE(Succeeded((*links)->AllGatherDescriptors(Turn("files"), file.get()).status()));
     if (rank == 0) return;
     // The next hub is reached although no file names it.
     const Witness witness(**links);
@@ -51,8 +51,8 @@ TEST(Namespaces, TwoHostsMeetOverTcp) {
       auto links = job.Join(rank, kPatience, root);
       ASSERT_TRUE(Succeeded(links.status()));
       EXPECT_FALSE((*links)->OneHost());
-      EXPECT_EQ((*links)->BroadcastDescriptor(Step("file"), 0, 1).status().code(), Code::kUnsupported);
-      const auto all = (*links)->AllGather(Step("big"), std::string(kMaxMessageBytes, static_cast<char>('a' + rank)));
+      EXPECT_EQ((*links)->BroadcastDescriptor(Turn("file"), 0, 1).status().code(), Code::kUnsupported);
+      const auto all = (*links)->AllGather(Turn("big"), std::string(kMaxMessageBytes, static_cast<char>('a' + rank)));
       ASSERT_TRUE(Succeeded(all.status()));
       EXPECT_EQ((*all)[3], std::string(kMaxMessageBytes, 'd'));
       if (rank == 0) return;
@@ -84,7 +84,7 @@ TEST(Namespaces, OtherBackendsAreRefusedAcrossHosts) {
 
       auto& id = *static_cast<UniqueId*>(shared.get());
       if (rank == 0) id = *CreateUniqueId({});
-      ASSERT_TRUE(Succeeded((*first)->Barrier(Step("id"))));
+      ASSERT_TRUE(Succeeded((*first)->Barrier(Turn("id"))));
       if (rank < 2) return;
       EXPECT_TRUE(Failed(JoinWithId(id, rank, 4, Deadline(kPatience)).status(), Code::kUnsupported, {"YALI_ROOT"}));
     });

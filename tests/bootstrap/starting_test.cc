@@ -80,7 +80,7 @@ TEST(Starting, ARootThatExitsAtOnceDoesNotFailAStoppedRankOverTcp) {
       const auto first =
           SocketBootstrap::Start({*RootName::Parse(port.root()), {job.id()}, rank, 3}, Deadline(kPatience));
       ASSERT_TRUE(Succeeded(first.status()));
-      EXPECT_TRUE(Succeeded((*first)->AllGather(Step("last"), std::string(rank == 1 ? bytes : 0, 'x')).status()));
+      EXPECT_TRUE(Succeeded((*first)->AllGather(Turn("last"), std::string(rank == 1 ? bytes : 0, 'x')).status()));
       returned.Raise();
     });
     seated.Await();
@@ -214,7 +214,7 @@ TEST(Starting, DifferentWireVersionsAreBothNamed) {
     const auto newer =
         SocketBootstrap::Start({AbstractRootFor(job.id()), {job.id(), true, 7}, 1, 2}, Deadline(kPatience));
     ASSERT_TRUE(Succeeded(newer.status()));
-    EXPECT_TRUE(Failed((*newer)->Barrier(Step("init")), Code::kUnsupported, {"version 7", "version 1"}));
+    EXPECT_TRUE(Failed((*newer)->Barrier(Turn("init")), Code::kUnsupported, {"version 7", "version 1"}));
   });
 }
 
@@ -222,7 +222,7 @@ TEST(Starting, TwentyJobsAtOnceKeepApart) {
   std::list<Job> jobs;
   for (int index = 0; index < 20; ++index) {
     jobs.emplace_back(2).StartJoined([&](std::unique_ptr<Links> links) {
-      const auto all = links->AllGather(Step("whose"), std::to_string(index));
+      const auto all = links->AllGather(Turn("whose"), std::to_string(index));
       ASSERT_TRUE(Succeeded(all.status()));
       EXPECT_EQ(*all, std::vector(2, std::to_string(index)));
     });
@@ -239,7 +239,7 @@ TEST(Starting, OneAddressAndIdServeAgainAtOnce) {
       for (int round = 0; round < 15; ++round) {
         auto links = job.Join(rank);
         ASSERT_TRUE(Succeeded(links.status()));
-        const auto all = (*links)->AllGather(Step("round"), std::to_string(round));
+        const auto all = (*links)->AllGather(Turn("round"), std::to_string(round));
         ASSERT_TRUE(Succeeded(all.status()));
         EXPECT_EQ(*all, std::vector(3, std::to_string(round)));
         previous = std::move(*links);

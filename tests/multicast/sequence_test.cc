@@ -44,10 +44,10 @@ std::string TryWithFailingCall(Links& links, int victim, int call) {
   const LeakCheck leaks;
   SCOPED_TRACE(fmt::format("call {} of rank {}", call, victim));
   fake::FailCall(links.rank() == victim ? call : -1);
-  const auto outcome = TryMulticast(links, Step("init"), fake::Device(links.rank()), kGranularity + 1, {});
-  std::string failed = *links.Broadcast(Step("which"), victim, fake::FailedCall());
+  const auto outcome = TryMulticast(links, Turn("init"), fake::Device(links.rank()), kGranularity + 1, {});
+  std::string failed = *links.Broadcast(Turn("which"), victim, fake::FailedCall());
   EXPECT_TRUE(Succeeded(outcome.status()));
-  EXPECT_EQ(outcome->fallback, *links.Broadcast(Step("why"), victim, outcome->fallback));
+  EXPECT_EQ(outcome->fallback, *links.Broadcast(Turn("why"), victim, outcome->fallback));
   EXPECT_EQ(outcome->connection.object != nullptr, failed.empty());
   if (failed.empty()) {
     const MulticastView& view = outcome->connection.view;
@@ -58,7 +58,7 @@ std::string TryWithFailingCall(Links& links, int victim, int call) {
     EXPECT_TRUE(outcome->fallback.starts_with(fmt::format("on rank {}, ", victim))) << outcome->fallback;
     EXPECT_TRUE(outcome->fallback.ends_with("(CUDA error 802)")) << outcome->fallback;
   }
-  EXPECT_TRUE(Succeeded(links.Barrier(Step("done"))));
+  EXPECT_TRUE(Succeeded(links.Barrier(Turn("done"))));
   return failed;
 }
 
@@ -85,7 +85,7 @@ TEST(MulticastSetUp, AllFallBackForOneRanksGpuDriverOrSum) {
     const LeakCheck leaks;
     const int rank = links->rank();
     const auto reason = [&](const Result<MulticastDevice>& device, const std::vector<MulticastTrial>& trials = {}) {
-      const auto outcome = TryMulticast(*links, Step("init"), device, 1, trials);
+      const auto outcome = TryMulticast(*links, Turn("init"), device, 1, trials);
       return outcome.ok() && outcome->connection.object == nullptr ? outcome->fallback : "";
     };
     const Result<MulticastDevice> own = fake::Device(rank);
@@ -114,9 +114,9 @@ TEST(MulticastSetUp, ARankThatDiesOrStopsIsNamedAndNobodyBinds) {
           _exit(0);
         };
       }
-      ASSERT_TRUE(Succeeded(links->Barrier(Step("start"))));
+      ASSERT_TRUE(Succeeded(links->Barrier(Turn("start"))));
       const auto outcome =
-          TryMulticast(*links, Step("init", dies ? kPatience : 3), MulticastDevice{&driver, links->rank()}, 1, {});
+          TryMulticast(*links, Turn("init", dies ? kPatience : 3), MulticastDevice{&driver, links->rank()}, 1, {});
       EXPECT_TRUE(Blamed(outcome.status(), dies ? Code::kPeerFailed : Code::kTimeout, {1}));
       EXPECT_EQ(fake::Held(), 0);
       done.Raise();
@@ -139,13 +139,13 @@ TEST(MulticastSetUp, AnySubsetConnectsInAnyOrderOnEitherKindOfMemory) {
         if ((set >> peer & 1U) != 0) request.members.push_back(peer);
       }
       std::shuffle(request.members.begin(), request.members.end(), random);
-      const auto made = ConnectMulticast(*links, Step("connect"), fake::Device(member ? rank : fake::kOldGpu), request);
+      const auto made = ConnectMulticast(*links, Turn("connect"), fake::Device(member ? rank : fake::kOldGpu), request);
       ASSERT_TRUE(Succeeded(made.status()));
       EXPECT_EQ(made->object != nullptr, member);
       EXPECT_EQ(fake::Reached(made->view.multicast), member ? set : 0);
       EXPECT_EQ(fake::Accessible(made->view.local), member);
       EXPECT_TRUE(!member || request.memory == nullptr || made->view.local == request.memory);
-      ASSERT_TRUE(Succeeded(links->Barrier(Step("done"))));
+      ASSERT_TRUE(Succeeded(links->Barrier(Turn("done"))));
     }
   });
 }
@@ -155,7 +155,7 @@ TEST(MulticastSetUp, BadRequestsFailEveryRankAndSpoilNothing) {
     const LeakCheck leaks;
     const bool odd = links->rank() == 1;
     const auto connect = [&](const MulticastRequest& request) {
-      return ConnectMulticast(*links, Step("connect"), fake::Device(links->rank()), request).status();
+      return ConnectMulticast(*links, Turn("connect"), fake::Device(links->rank()), request).status();
     };
     EXPECT_TRUE(Failed(connect({{0, 3}, 1}), Code::kInvalidArgument, {"no rank 3"}));
     EXPECT_TRUE(Failed(connect({{1, 1}, 1}), Code::kInvalidArgument, {"twice"}));
