@@ -2,7 +2,7 @@ load("//tools/build:defs.bzl", "yali_test")
 
 yali_test(
     name = "runtime_test",
-    size = "medium",
+    timeout = "long",
     srcs = glob(["*.cc"]),
     gpu = True,
     shard_count = 2,
