@@ -1,4 +1,4 @@
-// The sweep over types, ops and sizes.
+// The sweep over collectives, types, ops, roots and sizes.
 #include "tools/bench/bench.h"
 
 #include "tools/bench/measure.h"
@@ -7,32 +7,80 @@
 #include "tools/common/output.h"
 
 namespace yali::tools {
+namespace {
 
-int RunBench(const BenchOptions& options) {
-  const Communicator comm(YALI_DEVICE_AUTO);
-  const Team team;
+// What is wrong with the flags for this job, or "".
+std::string Misfit(const BenchOptions& options, const Communicator& comm) {
   if (options.calls_per_graph > 0 && yaliCommDevice(comm.handle()) == YALI_DEVICE_HOST) {
-    if (comm.rank() == 0) PrintError(kBenchName, "-G needs a GPU, and this job runs on the host");
-    team.Barrier();
-    return kExitUsage;
+    return "-G needs a GPU, and this job runs on the host";
   }
+  if (options.root && *options.root >= comm.size()) {
+    return fmt::format("-r is {}, and this job has {}", *options.root,
+                       Counted(static_cast<size_t>(comm.size()), "rank"));
+  }
+  return "";
+}
 
-  BenchResults results = {options, comm.Describe(), MeasureCopyBandwidth(options, team, comm), {}};
+// Leaves one value of each flag that the collective does not depend on.
+BenchOptions Narrowed(BenchOptions options, const Collective& collective) {
+  if (!collective.has_op) options.ops = {kOps[yaliSum]};
+  if (collective.extent == Extent::kNothing) {
+    options.types = {kElementTypes[yaliUint8]};
+    options.sizes = {0};
+  }
+  return options;
+}
+
+std::vector<std::optional<int>> Roots(const BenchOptions& options, const Collective& collective, int ranks) {
+  if (!collective.has_root) return {std::nullopt};
+  if (options.root) return {options.root};
+  std::vector<std::optional<int>> roots(static_cast<size_t>(ranks));
+  for (int rank = 0; rank < ranks; ++rank) roots[rank] = rank;
+  return roots;
+}
+
+// Adds the rows to `results`, and prints them if this is rank 0.
+void Sweep(const Team& team, const Communicator& comm, BenchResults& results) {
+  const Collective& collective = results.collective;
+  const BenchOptions options = Narrowed(results.options, collective);
   const bool prints_table = comm.rank() == 0 && !options.json;
   if (prints_table) Print(TableHeader(results));
   for (const ElementType& type : options.types) {
     for (const Op& op : options.ops) {
       const Workload workload(comm, options.buffers, type, op.id, options.sizes.back());
-      for (const size_t bytes : options.sizes) {
-        results.rows.push_back(MeasureRow(options, team, workload, bytes));
-        if (prints_table) Print(TableRow(results, results.rows.back()));
+      for (const std::optional<int> root : Roots(options, collective, comm.size())) {
+        for (const size_t bytes : options.sizes) {
+          results.rows.push_back(MeasureRow(options, team, workload, collective, root, bytes));
+          if (prints_table) Print(TableRow(results, results.rows.back()));
+        }
       }
     }
   }
   if (comm.rank() == 0) Print(options.json ? ResultsAsJson(results) : TableFooter(results));
+}
+
+}  // namespace
+
+int RunBench(const BenchOptions& options) {
+  const Communicator comm(YALI_DEVICE_AUTO);
+  const Team team;
+  if (const std::string misfit = Misfit(options, comm); !misfit.empty()) {
+    if (comm.rank() == 0) PrintError(kBenchName, misfit.c_str());
+    team.Barrier();
+    return kExitUsage;
+  }
+
+  const double copy_bandwidth = MeasureCopyBandwidth(options, team, comm);
+  uint64_t wrong = 0;
+  for (const Collective& collective : options.collectives) {
+    if (comm.rank() == 0 && !options.json && &collective != &options.collectives.front()) Print("#\n");
+    BenchResults results = {options, collective, comm.Describe(), copy_bandwidth, {}};
+    Sweep(team, comm, results);
+    wrong += TotalWrong(results);
+  }
   // A launcher ends the job when one rank exits with an error, so none does until rank 0 has printed.
   team.Barrier();
-  return TotalWrong(results) == 0 ? 0 : kExitFailure;
+  return wrong == 0 ? 0 : kExitFailure;
 }
 
 }  // namespace yali::tools

@@ -1,4 +1,4 @@
-// yali-bench: times a collective over a range of sizes, and checks its results.
+// yali-bench: times collectives over a range of sizes, and checks their results.
 #include <exception>
 
 #include "tools/bench/bench.h"

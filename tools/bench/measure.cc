@@ -31,10 +31,10 @@ Work Batch(const Trial& trial, Device& device, int calls, bool as_graph) {
 }
 
 Measurement Measure(const BenchOptions& options, const Team& team, const Communicator& comm, const Trial& trial,
-                    bool in_place) {
+                    bool checked, bool in_place) {
   const bool as_graph = options.calls_per_graph > 0;
   uint64_t wrong = 0;
-  if (options.checks > 0) {
+  if (checked) {
     const Work one_call = Batch(trial, comm.device(), 1, as_graph);
     for (int check = 0; check < options.checks; ++check) {
       trial.Prepare();
@@ -54,7 +54,7 @@ Measurement Measure(const BenchOptions& options, const Team& team, const Communi
   trial.Prepare();
   run(options.warmup_calls);
   const double seconds = MedianSeconds(team, options.repeats, [&] { run(options.calls); }) / options.calls;
-  if (options.checks == 0) return {seconds, std::nullopt};
+  if (!checked) return {seconds, std::nullopt};
 
   // Calls made back to back can go wrong where a lone one does not. In place, they have overwritten their input.
   if (!in_place) wrong = std::max(wrong, trial.CountWrong());
@@ -63,16 +63,18 @@ Measurement Measure(const BenchOptions& options, const Team& team, const Communi
 
 }  // namespace
 
-Row MeasureRow(const BenchOptions& options, const Team& team, const Workload& workload, size_t bytes) {
-  const size_t elements = bytes / workload.type.bytes;
-  const Trial out_of_place(workload, options.collective, elements, /*in_place=*/false);
-  const Trial in_place(workload, options.collective, elements, /*in_place=*/true);
-  return {.bytes = elements * workload.type.bytes,
+Row MeasureRow(const BenchOptions& options, const Team& team, const Workload& workload, const Collective& collective,
+               std::optional<int> root, size_t bytes) {
+  const bool checked = IsChecked(options, collective);
+  const Trial out_of_place(workload, collective, bytes, /*in_place=*/false, root.value_or(0));
+  const Trial in_place(workload, collective, bytes, /*in_place=*/true, root.value_or(0));
+  return {.bytes = out_of_place.bytes(),
           .count = out_of_place.count(),
-          .type = workload.type.name,
-          .op = kOps[workload.op].name,
-          .out_of_place = Measure(options, team, workload.comm, out_of_place, /*in_place=*/false),
-          .in_place = Measure(options, team, workload.comm, in_place, /*in_place=*/true)};
+          .type = collective.extent == Extent::kNothing ? "none" : workload.type.name,
+          .op = collective.has_op ? kOps[workload.op].name : "none",
+          .root = root,
+          .out_of_place = Measure(options, team, workload.comm, out_of_place, checked, /*in_place=*/false),
+          .in_place = Measure(options, team, workload.comm, in_place, checked, /*in_place=*/true)};
 }
 
 double MeasureCopyBandwidth(const BenchOptions& options, const Team& team, const Communicator& comm) {

@@ -19,11 +19,13 @@ struct Row {
   size_t count = 0;
   const char* type = "";
   const char* op = "";
+  std::optional<int> root;
   Measurement out_of_place;
   Measurement in_place;
 };
 
-Row MeasureRow(const BenchOptions& options, const Team& team, const Workload& workload, size_t bytes);
+Row MeasureRow(const BenchOptions& options, const Team& team, const Workload& workload, const Collective& collective,
+               std::optional<int> root, size_t bytes);
 
 // Bytes read plus bytes written, a second, by rank 0 copying the largest size while the others leave the device idle.
 double MeasureCopyBandwidth(const BenchOptions& options, const Team& team, const Communicator& comm);

@@ -19,6 +19,7 @@ constexpr int kMaxCalls = 100'000'000;
 constexpr int kMaxCallsPerGraph = 10'000;
 constexpr int kMaxRepeats = 10'000;
 constexpr int kMaxFactor = 1 << 20;
+constexpr int kMaxRoot = 1023;
 
 // The sizes, as the flags give them.
 struct Sweep {
@@ -47,6 +48,10 @@ bool IsCalled(const ElementType& type, const std::string& name) {
   return name == type.name || name == type.nccl_tests_name;
 }
 bool IsCalled(const Op& op, const std::string& name) { return name == op.name; }
+bool IsCalled(const Collective& collective, const std::string& name) {
+  // nccl-tests writes this one without underscores.
+  return (name == "alltoall" ? kAllToAll.name : name) == collective.name;
+}
 
 template <typename Table>
 std::string Choices(const Table& table) {
@@ -96,6 +101,12 @@ std::vector<Flag> Flags(Sweep& sweep, BenchOptions& options) {
     return [&target, least, most](Text text) { target = ParseInteger(text, least, most); };
   };
   return {
+      {"--collective", "NAME", Choices(kCollectives) + " (default all_reduce)",
+       [&](Text text) { options.collectives = Choose(kCollectives, text); }},
+      {"-r,--root", "RANK", "The root of reduce, broadcast, gather and scatter, or all (default 0)",
+       [&](Text text) {
+         options.root = Lower(text) == "all" ? std::nullopt : std::optional(ParseInteger(text, 0, kMaxRoot));
+       }},
       {"-b,--minbytes", "SIZE", "The first size, in bytes or with K, M or G (default 8)", size(sweep.first)},
       {"-e,--maxbytes", "SIZE", "No size is larger than this (default 32M)", size(sweep.last)},
       {"-f,--stepfactor", "N", "Multiply each size by N for the next (default 2)",
@@ -117,7 +128,7 @@ std::vector<Flag> Flags(Sweep& sweep, BenchOptions& options) {
        [](Text text) {
          if (text != "1") Fail("each process is one rank: start more with yali-launch -n");
        }},
-      {"--json", "", "Print one JSON object instead of the table", [&](Text /*text*/) { options.json = true; }},
+      {"--json", "", "Print one JSON object instead of each table", [&](Text /*text*/) { options.json = true; }},
   };
 }
 
@@ -146,7 +157,7 @@ std::optional<int> ParseBenchOptions(int argc, const char* const* argv, BenchOpt
   Sweep sweep;
   const CommandLine command_line = {
       .program = kBenchName,
-      .summary = "Times Yali's all-reduce over a range of sizes, and checks every bit of the results.",
+      .summary = "Times Yali's collectives over a range of sizes, and checks every bit of the results.",
       .footer =
           "Start one for each rank, under any launcher:\n  yali-launch -n 4 --no-label yali-bench -b 1K -e 256M -f 4",
       .flags = Flags(sweep, options)};

@@ -15,8 +15,9 @@ namespace yali::tools {
 inline constexpr const char* kBenchName = "yali-bench";
 
 struct BenchOptions {
-  Collective collective = kAllReduce;
-  std::vector<size_t> sizes;  // In bytes, ascending, and never empty.
+  std::vector<Collective> collectives = {kAllReduce};
+  std::optional<int> root = 0;  // Empty: each rank in turn.
+  std::vector<size_t> sizes;    // In bytes, ascending, and never empty.
   std::vector<ElementType> types = {kElementTypes[yaliFloat32]};
   std::vector<Op> ops = {kOps[yaliSum]};
   BufferKind buffers = BufferKind::kOrdinary;
@@ -27,6 +28,11 @@ struct BenchOptions {
   int calls_per_graph = 0;  // 0: no graph.
   bool json = false;
 };
+
+// A barrier has no result to check.
+inline bool IsChecked(const BenchOptions& options, const Collective& collective) {
+  return options.checks > 0 && collective.extent != Extent::kNothing;
+}
 
 // Gives an exit code if there is nothing to run.
 std::optional<int> ParseBenchOptions(int argc, const char* const* argv, BenchOptions& options);

@@ -19,33 +19,58 @@ struct Rates {
   double copy_share;
 };
 
-Rates RatesOf(const BenchResults& results, const Row& row, const Measurement& measurement) {
-  const Collective& collective = results.options.collective;
+enum class Form { kOutOfPlace, kInPlace };
+
+const Measurement& MeasurementOf(const Row& row, Form form) {
+  return form == Form::kInPlace ? row.in_place : row.out_of_place;
+}
+
+Rates RatesOf(const BenchResults& results, const Row& row, Form form) {
+  const Collective& collective = results.collective;
+  const Measurement& measurement = MeasurementOf(row, form);
   const auto ranks = static_cast<double>(results.job.ranks.size());
+  const Traffic traffic = collective.traffic(ranks);
   const double bandwidth = static_cast<double>(row.bytes) / measurement.seconds;
   return {.microseconds = measurement.seconds * 1e6,
           .algorithm = bandwidth / kGiga,
           .bus = bandwidth * collective.bus_factor(ranks) / kGiga,
-          .copy_share = bandwidth * collective.traffic_factor(ranks) / results.copy_bandwidth};
+          .copy_share =
+              bandwidth * (form == Form::kInPlace ? traffic.in_place : traffic.out_of_place) / results.copy_bandwidth};
 }
 
 std::string DeviceName(const Description& job) {
   return job.ranks.front().device < 0 ? "host" : job.ranks.front().gpu_name;
 }
 
-std::string Cells(const BenchResults& results, const Row& row, const Measurement& measurement) {
-  const Rates rates = RatesOf(results, row, measurement);
+std::string CountedBytes(const Traffic& traffic) {
+  std::string text = fmt::format("{:g} x size bytes", traffic.out_of_place);
+  if (traffic.in_place == traffic.out_of_place) return text;
+  return fmt::format("{}, or {:g} x in place", text, traffic.in_place);
+}
+
+std::string Cells(const BenchResults& results, const Row& row, Form form) {
+  const Rates rates = RatesOf(results, row, form);
+  const Measurement& measurement = MeasurementOf(row, form);
   return fmt::format("  {:9.{}f} {:7.2f} {:7.2f} {:>6}", rates.microseconds, rates.microseconds < 1000 ? 2 : 1,
                      rates.algorithm, rates.bus, measurement.wrong ? std::to_string(*measurement.wrong) : "N/A");
 }
 
-Json MeasurementAsJson(const BenchResults& results, const Row& row, const Measurement& measurement) {
-  const Rates rates = RatesOf(results, row, measurement);
+Json MeasurementAsJson(const BenchResults& results, const Row& row, Form form) {
+  const Rates rates = RatesOf(results, row, form);
   return Json::Object({{"time_us", rates.microseconds},
                        {"algbw_gbps", rates.algorithm},
                        {"busbw_gbps", rates.bus},
                        {"copy_share", rates.copy_share},
-                       {"wrong", measurement.wrong}});
+                       {"wrong", MeasurementOf(row, form).wrong}});
+}
+
+Json RowAsJson(const BenchResults& results, const Row& row) {
+  std::vector<std::pair<std::string, Json>> members = {
+      {"bytes", row.bytes}, {"count", row.count}, {"type", row.type}, {"op", row.op}};
+  if (row.root) members.emplace_back("root", *row.root);
+  members.emplace_back("out_of_place", MeasurementAsJson(results, row, Form::kOutOfPlace));
+  members.emplace_back("in_place", MeasurementAsJson(results, row, Form::kInPlace));
+  return Json::Object(members);
 }
 
 }  // namespace
@@ -60,7 +85,7 @@ std::string TableHeader(const BenchResults& results) {
   const BenchOptions& options = results.options;
   const Description& job = results.job;
   std::string text = fmt::format("# {} {}: {}, {}, {} buffers\n", kBenchName, YALI_VERSION_STRING,
-                                 options.collective.name, Counted(job.ranks.size(), "rank"), Name(options.buffers));
+                                 results.collective.name, Counted(job.ranks.size(), "rank"), Name(options.buffers));
   text += fmt::format("# device: {}; placement: {}; executor: {}; link: {}\n", DeviceName(job), job.placement,
                       job.executor, job.link);
   if (!job.fallback.empty()) text += fmt::format("# fallback: {}\n", job.fallback);
@@ -68,9 +93,9 @@ std::string TableHeader(const BenchResults& results) {
   text += fmt::format(
       "# time: the slowest rank's, over {}{}; the median of {}\n", Counted(static_cast<size_t>(options.calls), "call"),
       options.calls_per_graph > 0 ? fmt::format(" in graphs of {}", options.calls_per_graph) : "", options.repeats);
-  text += fmt::format("# copy: {:.1f} GB/s read + written, by rank 0 alone at {}; its share counts {:g} x size bytes\n",
+  text += fmt::format("# copy: {:.1f} GB/s read + written, by rank 0 alone at {}; its share counts {}\n",
                       results.copy_bandwidth / kGiga, FormatBytes(options.sizes.back()),
-                      options.collective.traffic_factor(static_cast<double>(job.ranks.size())));
+                      CountedBytes(results.collective.traffic(static_cast<double>(job.ranks.size()))));
   // The shares come last, so that the columns before them are where nccl-tests has them.
   return text +
          "#\n"
@@ -85,47 +110,42 @@ std::string TableHeader(const BenchResults& results) {
 std::string TableRow(const BenchResults& results, const Row& row) {
   constexpr int kNoRoot = -1;
   return fmt::format("{:12} {:11} {:>10} {:>5} {:4}{}{}  {:5.1f} {:5.1f}\n", row.bytes, row.count, row.type, row.op,
-                     kNoRoot, Cells(results, row, row.out_of_place), Cells(results, row, row.in_place),
-                     100 * RatesOf(results, row, row.out_of_place).copy_share,
-                     100 * RatesOf(results, row, row.in_place).copy_share);
+                     row.root.value_or(kNoRoot), Cells(results, row, Form::kOutOfPlace),
+                     Cells(results, row, Form::kInPlace), 100 * RatesOf(results, row, Form::kOutOfPlace).copy_share,
+                     100 * RatesOf(results, row, Form::kInPlace).copy_share);
 }
 
 std::string TableFooter(const BenchResults& results) {
   double bus_total = 0;
   for (const Row& row : results.rows) {
-    bus_total += RatesOf(results, row, row.out_of_place).bus + RatesOf(results, row, row.in_place).bus;
+    bus_total += RatesOf(results, row, Form::kOutOfPlace).bus + RatesOf(results, row, Form::kInPlace).bus;
   }
   const uint64_t wrong = TotalWrong(results);
-  const std::string verdict =
-      results.options.checks == 0 ? "not checked" : fmt::format("{} {}", wrong, wrong == 0 ? "OK" : "FAILED");
+  const std::string verdict = !IsChecked(results.options, results.collective)
+                                  ? "not checked"
+                                  : fmt::format("{} {}", wrong, wrong == 0 ? "OK" : "FAILED");
   return fmt::format("# Wrong elements    : {}\n# Avg bus bandwidth : {:.2f}\n", verdict,
                      bus_total / static_cast<double>(2 * results.rows.size()));
 }
 
 std::string ResultsAsJson(const BenchResults& results) {
   const BenchOptions& options = results.options;
-  const Json rows = Json::Array(results.rows, [&](const Row& row) {
-    return Json::Object({{"bytes", row.bytes},
-                         {"count", row.count},
-                         {"type", row.type},
-                         {"op", row.op},
-                         {"out_of_place", MeasurementAsJson(results, row, row.out_of_place)},
-                         {"in_place", MeasurementAsJson(results, row, row.in_place)}});
-  });
+  const Json rows = Json::Array(results.rows, [&](const Row& row) { return RowAsJson(results, row); });
   const Json copy = Json::Object({{"bytes", options.sizes.back()}, {"gbps", results.copy_bandwidth / kGiga}});
-  const Json json = Json::Object({{"version", YALI_VERSION_STRING},
-                                  {"collective", options.collective.name},
-                                  {"ranks", results.job.ranks.size()},
-                                  {"device", DeviceName(results.job)},
-                                  {"buffers", Name(options.buffers)},
-                                  {"calls", options.calls},
-                                  {"warmup_calls", options.warmup_calls},
-                                  {"repeats", options.repeats},
-                                  {"calls_per_graph", options.calls_per_graph},
-                                  {"job", results.job.json},
-                                  {"copy", copy},
-                                  {"results", rows},
-                                  {"wrong", options.checks > 0 ? Json(TotalWrong(results)) : Json()}});
+  const Json json =
+      Json::Object({{"version", YALI_VERSION_STRING},
+                    {"collective", results.collective.name},
+                    {"ranks", results.job.ranks.size()},
+                    {"device", DeviceName(results.job)},
+                    {"buffers", Name(options.buffers)},
+                    {"calls", options.calls},
+                    {"warmup_calls", options.warmup_calls},
+                    {"repeats", options.repeats},
+                    {"calls_per_graph", options.calls_per_graph},
+                    {"job", results.job.json},
+                    {"copy", copy},
+                    {"results", rows},
+                    {"wrong", IsChecked(options, results.collective) ? Json(TotalWrong(results)) : Json()}});
   return json.Dump() + "\n";
 }
 

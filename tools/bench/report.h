@@ -1,4 +1,4 @@
-// A run's results as text: a table in nccl-tests' layout, or JSON.
+// One collective's results as text: a table in nccl-tests' layout, or JSON.
 #ifndef YALI_TOOLS_BENCH_REPORT_H_
 #define YALI_TOOLS_BENCH_REPORT_H_
 
@@ -13,6 +13,7 @@ namespace yali::tools {
 
 struct BenchResults {
   BenchOptions options;
+  Collective collective;
   Description job;
   double copy_bandwidth = 0;  // Bytes a second.
   std::vector<Row> rows;

@@ -4,6 +4,7 @@
 
 #include <yali/yali.h>
 
+#include <array>
 #include <cstddef>
 #include <optional>
 #include <vector>
@@ -17,14 +18,32 @@ struct Piece {
   size_t count = 0;
 };
 
-// One rank's part in a call, in elements.
+// What one rank's buffers hold, in elements.
 struct Shape {
-  size_t count = 0;  // The call's argument.
   size_t send_count = 0;
   // Where the two buffers start within one, when the call is in place.
   size_t send_offset = 0;
   size_t recv_offset = 0;
-  std::vector<Piece> result;
+  std::vector<Piece> result = {};
+};
+
+// One rank's part in a call. A block is `count` elements.
+struct Part {
+  size_t count;  // The call's argument.
+  int rank;
+  int ranks;
+  int root;
+
+  bool is_root() const { return rank == root; }
+  size_t own_block() const { return static_cast<size_t>(rank) * count; }
+  size_t all_blocks() const { return static_cast<size_t>(ranks) * count; }
+
+  std::vector<Piece> BlockOfEachRank(size_t first) const {
+    std::vector<Piece> pieces;
+    pieces.reserve(static_cast<size_t>(ranks));
+    for (int source = 0; source < ranks; ++source) pieces.push_back({source, first, count});
+    return pieces;
+  }
 };
 
 struct Call {
@@ -33,31 +52,162 @@ struct Call {
   size_t count;
   yaliDataType_t type;
   yaliRedOp_t op;
+  int root;
   yaliComm_t comm;
   yaliStream_t stream;
 };
 
+// The length of a call's largest buffer, which is what nccl-tests calls its size.
+enum class Extent { kNothing, kOneBlock, kBlockForEachRank };
+
+// The fewest bytes that all ranks together must read and write, over the size.
+struct Traffic {
+  double out_of_place;
+  double in_place;
+};
+
 struct Collective {
   const char* name;
-  // `elements` is the length of the larger buffer, which is what nccl-tests calls the size.
-  Shape (*shape)(size_t elements, int rank, int ranks);
+  Extent extent;
+  bool has_op = false;
+  bool has_root = false;
+  Shape (*shape)(const Part& part);
   yaliResult_t (*enqueue)(const Call& call);
   // Bus bandwidth over algorithm bandwidth, as nccl-tests defines it.
   double (*bus_factor)(double ranks);
-  // The fewest bytes that all ranks together must read and write, over the size.
-  double (*traffic_factor)(double ranks);
+  Traffic (*traffic)(double ranks);
 };
+
+constexpr double Whole(double /*ranks*/) { return 1; }
+constexpr double PeersShare(double ranks) { return (ranks - 1) / ranks; }
+
+// Each byte is read once and written on every rank, but in place not on the rank that it comes from.
+constexpr Traffic ToEveryRank(double ranks) { return {ranks + 1, ranks > 1 ? ranks : 0}; }
+// Each byte is read and written once, but in place the root's own block stays where it is.
+constexpr Traffic ThroughTheRoot(double ranks) { return {2, 2 * PeersShare(ranks)}; }
+constexpr Traffic IntoOneResult(double ranks) { return {ranks + 1, ranks + 1}; }
 
 inline constexpr Collective kAllReduce = {
     .name = "all_reduce",
+    .extent = Extent::kOneBlock,
+    .has_op = true,
     .shape =
-        [](size_t elements, int /*rank*/, int /*ranks*/) {
-          return Shape{.count = elements, .send_count = elements, .result = {{std::nullopt, 0, elements}}};
+        [](const Part& p) {
+          return Shape{.send_count = p.count, .result = {{std::nullopt, 0, p.count}}};
         },
     .enqueue = [](const Call& c) { return yaliAllReduce(c.send, c.recv, c.count, c.type, c.op, c.comm, c.stream); },
     .bus_factor = [](double ranks) { return 2 * (ranks - 1) / ranks; },
-    .traffic_factor = [](double ranks) { return 2 * ranks; },
+    .traffic =
+        [](double ranks) {
+          return Traffic{2 * ranks, 2 * ranks};
+        },
 };
+
+inline constexpr Collective kReduce = {
+    .name = "reduce",
+    .extent = Extent::kOneBlock,
+    .has_op = true,
+    .has_root = true,
+    .shape = [](const Part& p) { return p.is_root() ? kAllReduce.shape(p) : Shape{.send_count = p.count}; },
+    .enqueue =
+        [](const Call& c) { return yaliReduce(c.send, c.recv, c.count, c.type, c.op, c.root, c.comm, c.stream); },
+    .bus_factor = Whole,
+    .traffic = IntoOneResult,
+};
+
+inline constexpr Collective kReduceScatter = {
+    .name = "reduce_scatter",
+    .extent = Extent::kBlockForEachRank,
+    .has_op = true,
+    .shape =
+        [](const Part& p) {
+          return Shape{.send_count = p.all_blocks(),
+                       .recv_offset = p.own_block(),
+                       .result = {{std::nullopt, p.own_block(), p.count}}};
+        },
+    .enqueue = [](const Call& c) { return yaliReduceScatter(c.send, c.recv, c.count, c.type, c.op, c.comm, c.stream); },
+    .bus_factor = PeersShare,
+    .traffic = IntoOneResult,
+};
+
+inline constexpr Collective kAllGather = {
+    .name = "all_gather",
+    .extent = Extent::kBlockForEachRank,
+    .shape =
+        [](const Part& p) {
+          return Shape{.send_count = p.count, .send_offset = p.own_block(), .result = p.BlockOfEachRank(0)};
+        },
+    .enqueue = [](const Call& c) { return yaliAllGather(c.send, c.recv, c.count, c.type, c.comm, c.stream); },
+    .bus_factor = PeersShare,
+    .traffic = ToEveryRank,
+};
+
+inline constexpr Collective kBroadcast = {
+    .name = "broadcast",
+    .extent = Extent::kOneBlock,
+    .has_root = true,
+    .shape =
+        [](const Part& p) {
+          return Shape{.send_count = p.is_root() ? p.count : 0, .result = {{p.root, 0, p.count}}};
+        },
+    .enqueue = [](const Call& c) { return yaliBroadcast(c.send, c.recv, c.count, c.type, c.root, c.comm, c.stream); },
+    .bus_factor = Whole,
+    .traffic = ToEveryRank,
+};
+
+inline constexpr Collective kAllToAll = {
+    .name = "all_to_all",
+    .extent = Extent::kBlockForEachRank,
+    .shape =
+        [](const Part& p) { return Shape{.send_count = p.all_blocks(), .result = p.BlockOfEachRank(p.own_block())}; },
+    .enqueue = [](const Call& c) { return yaliAllToAll(c.send, c.recv, c.count, c.type, c.comm, c.stream); },
+    .bus_factor = PeersShare,
+    // In place, each rank's own block stays where it is.
+    .traffic =
+        [](double ranks) {
+          return Traffic{2 * ranks, 2 * (ranks - 1)};
+        },
+};
+
+inline constexpr Collective kGather = {
+    .name = "gather",
+    .extent = Extent::kBlockForEachRank,
+    .has_root = true,
+    .shape = [](const Part& p) { return p.is_root() ? kAllGather.shape(p) : Shape{.send_count = p.count}; },
+    .enqueue = [](const Call& c) { return yaliGather(c.send, c.recv, c.count, c.type, c.root, c.comm, c.stream); },
+    .bus_factor = PeersShare,
+    .traffic = ThroughTheRoot,
+};
+
+inline constexpr Collective kScatter = {
+    .name = "scatter",
+    .extent = Extent::kBlockForEachRank,
+    .has_root = true,
+    .shape =
+        [](const Part& p) {
+          return Shape{.send_count = p.is_root() ? p.all_blocks() : 0,
+                       .recv_offset = p.own_block(),
+                       .result = {{p.root, p.own_block(), p.count}}};
+        },
+    .enqueue = [](const Call& c) { return yaliScatter(c.send, c.recv, c.count, c.type, c.root, c.comm, c.stream); },
+    .bus_factor = PeersShare,
+    .traffic = ThroughTheRoot,
+};
+
+inline constexpr Collective kBarrier = {
+    .name = "barrier",
+    .extent = Extent::kNothing,
+    .shape = [](const Part& /*part*/) { return Shape{}; },
+    .enqueue = [](const Call& c) { return yaliBarrier(c.comm, c.stream); },
+    .bus_factor = Whole,
+    .traffic =
+        [](double /*ranks*/) {
+          return Traffic{0, 0};
+        },
+};
+
+inline constexpr std::array kCollectives = {kAllReduce, kReduce, kReduceScatter, kAllGather, kBroadcast,
+                                            kAllToAll,  kGather, kScatter,       kBarrier};
 
 }  // namespace yali::tools
 

@@ -18,8 +18,8 @@ Pattern::Pattern(const ElementType& type, size_t most_elements, const std::funct
   }
 }
 
-Pattern Pattern::Input(const ElementType& type, yaliRedOp_t op, int rank, size_t most_elements) {
-  return {type, most_elements, [&](size_t index) { return RandomElement(type, op, rank, index); }};
+Pattern Pattern::Input(const ElementType& type, yaliRedOp_t op, int rank, size_t most_elements, size_t first) {
+  return {type, most_elements, [&](size_t index) { return RandomElement(type, op, rank, (first + index) % kPeriod); }};
 }
 
 Pattern Pattern::Reduced(const ElementType& type, yaliRedOp_t op, int ranks, size_t most_elements) {

@@ -19,7 +19,6 @@ struct Workload {
   const Communicator& comm;
   ElementType type;
   yaliRedOp_t op;
-  size_t most_elements;
   Memory send;
   Memory recv;  // In-place calls use this one alone.
   Pattern input;
@@ -28,9 +27,10 @@ struct Workload {
 
 class Trial {
  public:
-  // `workload` must outlive the trial.
-  Trial(const Workload& workload, const Collective& collective, size_t elements, bool in_place);
+  // `workload` and `collective` must outlive the trial. Its size is the largest that fits in `most_bytes`.
+  Trial(const Workload& workload, const Collective& collective, size_t most_bytes, bool in_place, int root = 0);
 
+  size_t bytes() const { return bytes_; }
   size_t count() const { return call_.count; }
 
   // Poisons the output, then writes the input.
@@ -49,6 +49,7 @@ class Trial {
 
   const Workload& workload_;
   const Collective& collective_;
+  size_t bytes_;
   std::byte* send_;
   size_t send_count_;
   Call call_;

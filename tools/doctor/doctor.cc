@@ -36,7 +36,7 @@ void ExamineJob(const Team& team, const Collective& collective, Findings& findin
   for (const BufferKind buffers : {BufferKind::kOrdinary, BufferKind::kShared}) {
     const Workload workload(comm, buffers, type, yaliSum, kProofBytes.back());
     for (const size_t bytes : kProofBytes) {
-      const Trial trial(workload, collective, bytes / type.bytes, /*in_place=*/false);
+      const Trial trial(workload, collective, bytes, /*in_place=*/false);
       trial.Prepare();
       trial.Enqueue();
       const uint64_t wrong = team.Sum(trial.CountWrong());

@@ -67,6 +67,7 @@ TEST(BenchFlags, TakeNcclTestsNamesAndWholeGraphs) {
   EXPECT_EQ(Parse("-d half").types.at(0).id, yaliFloat16);
   EXPECT_EQ(Parse("--datatype=BFloat16").types.at(0).id, yaliBfloat16);
   EXPECT_EQ(Parse("-o avg").ops.at(0).id, yaliAvg);
+  EXPECT_STREQ(Parse("--collective AllToAll").collectives.at(0).name, "all_to_all");
   EXPECT_EQ(Parse("-n 20 -G 8").calls, 24);
 }
 
@@ -84,6 +85,9 @@ TEST(Bench, RefusesBadFlagsAndSaysWhy) {
       {"-d float128", "bfloat16"},
       {"-o xor", "sum, prod, max, min, avg, all"},
       {"--buffers pinned", "ordinary, shared"},
+      {"--collective scan", "all_to_all, gather, scatter, barrier, all"},
+      {"-r first", "--root"},
+      {"--collective gather -r 1", "-r is 1, and this job has 1 rank"},
       {"-g 8", "yali-launch"},
       {"--frobnicate", "--frobnicate"},
       {"-G 4", "-G needs a GPU"},
@@ -149,10 +153,11 @@ TEST(Bench, FailsWhenItsOutputIsLost) {
 }
 
 // Runs the bench in this process, as one rank, on 256 elements of a faulty collective. Gives the row of results.
-Json RunFaulty(yaliResult_t (*enqueue)(const Call&)) {
+Json RunFaulty(yaliResult_t (*enqueue)(const Call&), const Collective& collective = kAllReduce) {
   setenv("YALI_DEVICE", "host", 1);
   BenchOptions options = Parse("-b 1K -e 1K -n 4 -w 0 --repeats 1 --json");
-  options.collective.enqueue = enqueue;
+  options.collectives = {collective};
+  options.collectives[0].enqueue = enqueue;
   testing::internal::CaptureStdout();
   const int exit_code = RunBench(options);
   const std::string out = testing::internal::GetCapturedStdout();
@@ -161,13 +166,19 @@ Json RunFaulty(yaliResult_t (*enqueue)(const Call&)) {
 }
 
 TEST(Bench, CatchesOneWrongBit) {
-  const Json row = RunFaulty([](const Call& call) {
-    const yaliResult_t result = kAllReduce.enqueue(call);
+  static const Collective* sound = nullptr;
+  const auto faulty = [](const Call& call) {
+    const yaliResult_t result = sound->enqueue(call);
     static_cast<uint32_t*>(call.recv)[call.count - 1] ^= 1;
     return result;
-  });
-  EXPECT_EQ(row["out_of_place"]["wrong"].Integer(), 1);
-  EXPECT_EQ(row["in_place"]["wrong"].Integer(), 1);
+  };
+  for (const Collective& collective : kCollectives) {
+    if (collective.extent == Extent::kNothing) continue;
+    sound = &collective;
+    const Json row = RunFaulty(faulty, collective);
+    EXPECT_EQ(row["out_of_place"]["wrong"].Integer(), 1) << collective.name;
+    EXPECT_EQ(row["in_place"]["wrong"].Integer(), 1) << collective.name;
+  }
 }
 
 TEST(Bench, CatchesCallsThatWriteNothingWhileTheyAreTimed) {

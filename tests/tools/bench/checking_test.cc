@@ -106,6 +106,9 @@ TEST(Pattern, FillsExactlyItsBufferAndCountsEachWrongElementOnce) {
     EXPECT_EQ(buffer[count], 0U);
     EXPECT_EQ(pattern.CountWrong(*host, bytes, count), 0U);
     EXPECT_EQ(pattern.From(count / 2).CountWrong(*host, bytes + count / 2 * type.bytes, count - count / 2), 0U);
+    const size_t first = count / 3;
+    const Pattern rest = Pattern::Input(type, yaliSum, 3, count - first, first);
+    EXPECT_EQ(rest.CountWrong(*host, bytes + first * type.bytes, count - first), 0U);
     EXPECT_EQ(pattern.Inverted().CountWrong(*host, bytes, count), count);
 
     const std::set<size_t> damaged = {0, random() % count, random() % count, count - 1};

@@ -1,0 +1,117 @@
+// yali-bench --collective, against figures for 3 ranks that are written out here.
+#include <gtest/gtest.h>
+
+#include "tests/tools/run_program.h"
+#include "tools/common/json.h"
+
+namespace yali::tools {
+namespace {
+
+struct Figures {
+  const char* name;
+  const char* op;
+  bool has_root;
+  int blocks;  // In the size.
+  double bus_factor;
+  double moved_out_of_place;  // Over the size.
+  double moved_in_place;
+};
+
+constexpr Figures kFigures[] = {
+    {"all_reduce", "sum", false, 1, 4. / 3, 6, 6},     {"reduce", "sum", true, 1, 1, 4, 4},
+    {"reduce_scatter", "sum", false, 3, 2. / 3, 4, 4}, {"all_gather", "none", false, 3, 2. / 3, 4, 3},
+    {"broadcast", "none", true, 1, 1, 4, 3},           {"all_to_all", "none", false, 3, 2. / 3, 6, 4},
+    {"gather", "none", true, 3, 2. / 3, 2, 4. / 3},    {"scatter", "none", true, 3, 2. / 3, 2, 4. / 3},
+};
+
+// Two sizes that 3 ranks cannot split evenly: blocks of the second are longer than the inputs' period.
+constexpr const char* kSizes = "-b 100 -e 1000000 -f 10000 ";
+
+Outcome RunOnThreeRanks(const std::string& flags, const Words& variables = {kOnHost}) {
+  return RunJob(3, SplitAtBlanks("tools/bench/yali-bench -n 2 -w 0 --repeats 1 " + flags), variables);
+}
+
+void ExpectRates(const Json& result, double bytes, double bus_factor, double moved, double copy_gbps) {
+  EXPECT_EQ(result["wrong"].Integer(), 0);
+  const double algbw = bytes / result["time_us"].Number() / 1000;
+  EXPECT_NEAR(result["algbw_gbps"].Number() / algbw, 1, 1e-9);
+  EXPECT_NEAR(result["busbw_gbps"].Number() / algbw, bus_factor, 1e-9);
+  EXPECT_NEAR(result["copy_share"].Number() * copy_gbps / algbw, moved, 1e-9);
+}
+
+// Of a run over kSizes of every collective, in float32.
+void ExpectEveryCollective(const Outcome& run, const std::vector<int>& roots) {
+  ASSERT_EQ(run.exit_code, 0) << run;
+  const Words lines = Lines(run.out);
+  ASSERT_EQ(lines.size(), std::size(kFigures) + 1) << run;
+  for (size_t line = 0; line < std::size(kFigures); ++line) {
+    const Figures& figures = kFigures[line];
+    SCOPED_TRACE(lines[line]);
+    const Json json = Json::Parse(lines[line]);
+    EXPECT_EQ(json["collective"].Text(), figures.name);
+    EXPECT_EQ(json["wrong"].Integer(), 0);
+    EXPECT_EQ(Contains(json["results"].Dump(), "root"), figures.has_root);
+    const std::vector<Json> rows = json["results"].Items();
+    ASSERT_EQ(rows.size(), 2 * (figures.has_root ? roots.size() : 1));
+    const std::vector<int> counts = figures.blocks == 1 ? std::vector{25, 250'000} : std::vector{8, 83'332};
+    for (size_t index = 0; index < rows.size(); ++index) {
+      const Json& row = rows[index];
+      const int bytes = counts[index % 2] * figures.blocks * 4;
+      EXPECT_EQ(row["count"].Integer(), counts[index % 2]);
+      EXPECT_EQ(row["bytes"].Integer(), bytes);
+      EXPECT_EQ(row["op"].Text(), figures.op);
+      if (figures.has_root) {
+        EXPECT_EQ(row["root"].Integer(), roots[index / 2]);
+      }
+      const double copy_gbps = json["copy"]["gbps"].Number();
+      ExpectRates(row["out_of_place"], bytes, figures.bus_factor, figures.moved_out_of_place, copy_gbps);
+      ExpectRates(row["in_place"], bytes, figures.bus_factor, figures.moved_in_place, copy_gbps);
+    }
+  }
+  const Json barrier = Json::Parse(lines.back());
+  EXPECT_EQ(barrier["collective"].Text(), "barrier");
+  EXPECT_TRUE(barrier["wrong"].IsNull());
+  const std::vector<Json> rows = barrier["results"].Items();
+  ASSERT_EQ(rows.size(), 1U);
+  EXPECT_EQ(rows[0]["bytes"].Integer(), 0);
+  EXPECT_GT(rows[0]["out_of_place"]["time_us"].Number(), 0);
+}
+
+TEST(BenchCollectives, AreRightFromEveryRoot) {
+  ExpectEveryCollective(RunOnThreeRanks(kSizes + std::string("--collective all -r all --json")), {0, 1, 2});
+}
+
+TEST(BenchCollectives, AreRightOnSharedBuffers) {
+  ExpectEveryCollective(RunOnThreeRanks(kSizes + std::string("--collective all -r 2 --buffers shared --json")), {2});
+}
+
+TEST(BenchCollectives, AreRightInGraphsOnTheGpu) {
+  if (!ShouldTestGpu()) GTEST_SKIP() << "no GPU";
+  const Outcome run = RunOnThreeRanks(kSizes + std::string("--collective all -r 1 --buffers shared -G 2 --json"), {});
+  ASSERT_NO_FATAL_FAILURE(ExpectEveryCollective(run, {1}));
+  EXPECT_NE(Json::Parse(Lines(run.out).front())["job"]["placement"].Text(), "host");
+}
+
+TEST(BenchCollectives, HaveATableEachWithOnlyTheRowsThatDiffer) {
+  const Outcome run = RunOnThreeRanks("--collective all -r 1 -b 8 -e 200 -f 25 -d half -o all");
+  ASSERT_EQ(run.exit_code, 0) << run;
+  std::vector<Words> rows;
+  for (const std::string& line : Lines(run.out)) {
+    if (line.starts_with('#')) continue;
+    rows.push_back(SplitAtBlanks(line));
+    ASSERT_EQ(rows.back().size(), 15U) << run;
+    rows.back().resize(5);
+  }
+  // Two sizes of three collectives with five ops and of five with none, and the barrier.
+  ASSERT_EQ(rows.size(), 2U * (3 * 5 + 5) + 1) << run;
+  EXPECT_EQ(rows[38], (Words{"0", "0", "float16", "none", "1"}));
+  EXPECT_EQ(rows[39], (Words{"192", "32", "float16", "none", "1"}));
+  EXPECT_EQ(rows[40], (Words{"0", "0", "none", "none", "-1"}));
+  EXPECT_PRED2(Contains, run.out, ": scatter, 3 ranks");
+  EXPECT_PRED2(Contains, run.out, "its share counts 6 x size bytes\n");
+  EXPECT_PRED2(Contains, run.out, "its share counts 6 x size bytes, or 4 x in place\n");
+  EXPECT_PRED2(Contains, run.out, ": not checked");
+}
+
+}  // namespace
+}  // namespace yali::tools
