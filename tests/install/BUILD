@@ -6,6 +6,7 @@ sh_test(
     data = [
         "CMakeLists.txt",
         "outside.c",
+        "//examples/cpp:weighted_mean.cc",
         "//tests/tools/build:harness.sh",
         "//tools/install",
     ],

@@ -48,6 +48,14 @@ test_pkg_config() {
   expect_sum_of_three_ranks ./outside
 }
 
+test_the_cpp_header() {
+  skip_without c++
+  install_and_move
+  c++ -std=c++17 -pedantic -Wall -Wextra -Werror -Imoved/include "$root/examples/cpp/weighted_mean.cc" \
+    -Lmoved/lib -lyali -Wl,-rpath,"$PWD/moved/lib" -o mean
+  expect 0 'samples is 0\.75' moved/bin/yali-launch -n 3 ./mean
+}
+
 test_cmake() {
   skip_without cc cmake make
   install_and_move

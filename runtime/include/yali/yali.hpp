@@ -1,0 +1,277 @@
+// Yali for C++17: owners for what <yali/yali.h> hands out, typed collectives, and exceptions in place of codes.
+#ifndef YALI_YALI_HPP_
+#define YALI_YALI_HPP_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "yali.h"
+
+// CUDA's narrow floats. Declaring them spares a program that has no use for them CUDA's headers.
+// NOLINTBEGIN(readability-identifier-naming)
+struct __half;
+struct __nv_bfloat16;
+struct __nv_fp8_e4m3;
+struct __nv_fp8_e5m2;
+// NOLINTEND(readability-identifier-naming)
+
+namespace yali {
+// The library has classes of the same names in `yali`. This keeps their symbols apart where it is linked statically.
+inline namespace cpp_v1 {
+
+class Error : public std::runtime_error {
+ public:
+  Error(yaliResult_t code, const std::string& message, std::vector<int> ranks = {})
+      : std::runtime_error(message), code_(code), ranks_(std::make_shared<std::vector<int>>(std::move(ranks))) {}
+  // With no move, which would leave `ranks_` empty.
+  Error(const Error&) = default;
+  Error& operator=(const Error&) = default;
+
+  yaliResult_t code() const noexcept { return code_; }
+  // Who is to blame for the communicator's failure. Empty if it has not failed, or was never made.
+  const std::vector<int>& ranks() const noexcept { return *ranks_; }
+
+ private:
+  yaliResult_t code_;
+  std::shared_ptr<const std::vector<int>> ranks_;  // Shared, since copying an exception must not throw.
+};
+
+// Throws unless `result`, of this thread's last call to the C API, is a success. `comm` is that call's, if it had one.
+inline void Check(yaliResult_t result, yaliComm_t comm = nullptr) {
+  if (result == yaliSuccess) return;
+  // This thread's message, since another thread may have changed the communicator's.
+  const std::string message = yaliGetLastError(nullptr);
+  std::vector<int> ranks(comm == nullptr ? 0 : static_cast<size_t>(yaliCommGetFailedRanks(comm, nullptr, 0)));
+  if (!ranks.empty()) yaliCommGetFailedRanks(comm, ranks.data(), static_cast<int>(ranks.size()));
+  throw Error(result, message.empty() ? yaliGetErrorString(result) : message, std::move(ranks));
+}
+
+namespace detail {
+
+template <typename T>
+struct Identity {
+  using Type = T;
+};
+// A parameter of this type takes no part in deduction, so it can be nullptr.
+template <typename T>
+using Same = typename Identity<T>::Type;
+
+template <typename T>
+constexpr yaliDataType_t BuiltInType() {
+  constexpr bool kInteger = (std::is_integral_v<T> && !std::is_same_v<T, bool>) || std::is_same_v<T, std::byte>;
+  if constexpr (kInteger) {
+    if (sizeof(T) == 1) return std::is_signed_v<T> ? yaliInt8 : yaliUint8;
+    if (sizeof(T) == 4) return std::is_signed_v<T> ? yaliInt32 : yaliUint32;
+    if (sizeof(T) == 8) return std::is_signed_v<T> ? yaliInt64 : yaliUint64;
+  }
+  if (std::is_same_v<T, float>) return yaliFloat32;
+  if (std::is_same_v<T, double>) return yaliFloat64;
+  if (std::is_same_v<T, __half>) return yaliFloat16;
+  if (std::is_same_v<T, __nv_bfloat16>) return yaliBfloat16;
+  if (std::is_same_v<T, __nv_fp8_e4m3>) return yaliFloat8e4m3;
+  if (std::is_same_v<T, __nv_fp8_e5m2>) return yaliFloat8e5m2;
+  return yaliDataTypeForceInt32;
+}
+
+}  // namespace detail
+
+// The data type of elements of `T`. Specialise it for a type of your own that has the bits of one of Yali's.
+template <typename T>
+struct DataTypeOf : std::integral_constant<yaliDataType_t, detail::BuiltInType<T>()> {
+  static_assert(detail::BuiltInType<T>() != yaliDataTypeForceInt32, "Yali has no such type: see yali::DataTypeOf");
+};
+
+// A block of the heap, from Communicator::Allocate. It keeps its communicator alive.
+template <typename T>
+class Buffer {
+ public:
+  Buffer() = default;
+
+  // On a GPU communicator this is the GPU's memory. NULL if the buffer is empty.
+  T* data() noexcept { return block_.get(); }
+  const T* data() const noexcept { return block_.get(); }
+  size_t size() const noexcept { return block_ ? size_ : 0; }
+
+ private:
+  friend class Communicator;
+  struct Free {
+    std::shared_ptr<YaliComm> comm;
+    void operator()(T* block) const noexcept { yaliMemFree(comm.get(), block); }
+  };
+
+  Buffer(T* block, size_t count, std::shared_ptr<YaliComm> comm) : block_(block, Free{std::move(comm)}), size_(count) {}
+
+  std::unique_ptr<T, Free> block_;
+  size_t size_ = 0;
+};
+
+// How to reduce elements of `T`: a built-in op, or a pre-multiplied sum, which keeps its communicator alive.
+template <typename T>
+class Op {
+ public:
+  Op(yaliRedOp_t id) noexcept : id_(id) {}  // Implicit, so that a call can take yaliSum.
+  Op(Op&& other) noexcept : id_(std::exchange(other.id_, yaliRedOpForceInt32)), comm_(std::move(other.comm_)) {}
+  Op& operator=(Op other) noexcept {
+    std::swap(id_, other.id_);
+    std::swap(comm_, other.comm_);
+    return *this;
+  }
+  ~Op() {
+    if (comm_) yaliRedOpDestroy(id_, comm_.get());
+  }
+
+  // Its number on `comm`. Another communicator may have given that number to another scalar, and so gets one that it
+  // will refuse.
+  yaliRedOp_t id(yaliComm_t comm) const noexcept { return !comm_ || comm_.get() == comm ? id_ : yaliRedOpForceInt32; }
+
+ private:
+  friend class Communicator;
+
+  yaliRedOp_t id_;
+  std::shared_ptr<YaliComm> comm_;
+};
+
+inline yaliConfig Config(int device = YALI_DEVICE_AUTO, double timeout_seconds = 0) noexcept {
+  yaliConfig config = YALI_CONFIG_INITIALIZER;
+  config.device = device;
+  config.timeoutSeconds = timeout_seconds;
+  return config;
+}
+
+inline yaliUniqueId GetUniqueId() {
+  yaliUniqueId id{};
+  Check(yaliGetUniqueId(&id));
+  return id;
+}
+
+// Each method is the C function of the same name, and throws Error where that gives a code. The communicator is
+// destroyed with the last of this object, its buffers and its ops.
+class Communicator {
+ public:
+  // An empty one, like one that has been moved from. Its calls throw yaliInvalidArgument.
+  Communicator() = default;
+  // Takes over a communicator that the C API made.
+  explicit Communicator(yaliComm_t comm) : comm_(comm, [](yaliComm_t made) { yaliCommDestroy(made); }) {}
+  Communicator(Communicator&&) noexcept = default;
+  Communicator& operator=(Communicator&&) noexcept = default;
+
+  static Communicator FromEnv(const yaliConfig& config = Config()) {
+    return Init([&](yaliComm_t* comm) { return yaliCommInitFromEnv(comm, &config); });
+  }
+  static Communicator FromId(int world_size, const yaliUniqueId& id, int rank, const yaliConfig& config = Config()) {
+    return Init([&](yaliComm_t* comm) { return yaliCommInitRank(comm, world_size, id, rank, &config); });
+  }
+  static Communicator FromBootstrap(const yaliBootstrap& bootstrap, const yaliConfig& config = Config()) {
+    return Init([&](yaliComm_t* comm) { return yaliCommInitBootstrap(comm, &bootstrap, &config); });
+  }
+  // Takes the MPI_Comm itself, and not its address.
+  template <typename MpiComm>
+  static Communicator FromMpi(MpiComm mpi_comm, const yaliConfig& config = Config()) {
+    return Init([&](yaliComm_t* comm) { return yaliCommInitMpi(comm, &mpi_comm, &config); });
+  }
+
+  // For the C API. It stays this object's.
+  yaliComm_t get() const noexcept { return comm_.get(); }
+  explicit operator bool() const noexcept { return get() != nullptr; }
+
+  int rank() const noexcept { return yaliCommRank(get()); }
+  int size() const noexcept { return yaliCommSize(get()); }
+  int local_rank() const noexcept { return yaliCommLocalRank(get()); }
+  int local_size() const noexcept { return yaliCommLocalSize(get()); }
+  int device() const noexcept { return yaliCommDevice(get()); }
+  std::string Describe() const { return yaliCommDescribe(get()); }
+
+  void Abort() const { Check(yaliCommAbort(get()), get()); }
+  void CheckAsyncError() const { Check(yaliCommGetAsyncError(get()), get()); }
+  void Synchronize(yaliStream_t stream = nullptr) const { Check(yaliCommSynchronize(get(), stream), get()); }
+
+  // The elements are not initialised.
+  template <typename T>
+  [[nodiscard]] Buffer<T> Allocate(size_t count) const {
+    static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= 512, "the heap holds plain bytes");
+    // A size that overflows still goes to the library, since the peers are waiting for this rank there.
+    const size_t bytes = count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T);
+    void* block = nullptr;
+    Check(yaliMemAlloc(get(), &block, bytes), get());
+    return {static_cast<T*>(block), count, comm_};
+  }
+  // A registration has no owner: ending one waits for every rank, which a destructor must not.
+  void Register(void* pointer, size_t bytes) const { Check(yaliMemRegister(get(), pointer, bytes), get()); }
+  void Deregister(void* pointer) const { Check(yaliMemDeregister(get(), pointer), get()); }
+
+  template <typename T>
+  [[nodiscard]] Op<T> PreMulSum(T scalar) const {
+    return CreateOp(&scalar, /*on_device=*/0);
+  }
+  // Each call reads the scalar when it runs, from the communicator's kind of memory.
+  template <typename T>
+  [[nodiscard]] Op<T> PreMulSumAt(const T* scalar) const {
+    return CreateOp(scalar, /*on_device=*/1);
+  }
+
+  template <typename T>
+  void AllReduce(const T* send, T* recv, size_t count, const Op<detail::Same<T>>& op,
+                 yaliStream_t stream = nullptr) const {
+    Check(yaliAllReduce(send, recv, count, DataTypeOf<T>::value, op.id(get()), get(), stream), get());
+  }
+  template <typename T>
+  void Reduce(const T* send, detail::Same<T>* recv, size_t count, const Op<detail::Same<T>>& op, int root,
+              yaliStream_t stream = nullptr) const {
+    Check(yaliReduce(send, recv, count, DataTypeOf<T>::value, op.id(get()), root, get(), stream), get());
+  }
+  template <typename T>
+  void ReduceScatter(const T* send, T* recv, size_t recv_count, const Op<detail::Same<T>>& op,
+                     yaliStream_t stream = nullptr) const {
+    Check(yaliReduceScatter(send, recv, recv_count, DataTypeOf<T>::value, op.id(get()), get(), stream), get());
+  }
+  template <typename T>
+  void AllGather(const T* send, T* recv, size_t send_count, yaliStream_t stream = nullptr) const {
+    Check(yaliAllGather(send, recv, send_count, DataTypeOf<T>::value, get(), stream), get());
+  }
+  template <typename T>
+  void Broadcast(const detail::Same<T>* send, T* recv, size_t count, int root, yaliStream_t stream = nullptr) const {
+    Check(yaliBroadcast(send, recv, count, DataTypeOf<T>::value, root, get(), stream), get());
+  }
+  template <typename T>
+  void AllToAll(const T* send, T* recv, size_t count_per_rank, yaliStream_t stream = nullptr) const {
+    Check(yaliAllToAll(send, recv, count_per_rank, DataTypeOf<T>::value, get(), stream), get());
+  }
+  template <typename T>
+  void Gather(const T* send, detail::Same<T>* recv, size_t send_count, int root, yaliStream_t stream = nullptr) const {
+    Check(yaliGather(send, recv, send_count, DataTypeOf<T>::value, root, get(), stream), get());
+  }
+  template <typename T>
+  void Scatter(const detail::Same<T>* send, T* recv, size_t recv_count, int root, yaliStream_t stream = nullptr) const {
+    Check(yaliScatter(send, recv, recv_count, DataTypeOf<T>::value, root, get(), stream), get());
+  }
+  void Barrier(yaliStream_t stream = nullptr) const { Check(yaliBarrier(get(), stream), get()); }
+
+ private:
+  template <typename Make>
+  static Communicator Init(const Make& make) {
+    yaliComm_t comm = nullptr;
+    Check(make(&comm));
+    return Communicator(comm);
+  }
+
+  template <typename T>
+  Op<T> CreateOp(const T* scalar, int on_device) const {
+    Op<T> op = yaliSum;
+    Check(yaliRedOpCreatePreMulSum(&op.id_, scalar, DataTypeOf<T>::value, on_device, get()), get());
+    op.comm_ = comm_;
+    return op;
+  }
+
+  std::shared_ptr<YaliComm> comm_;
+};
+
+}  // namespace cpp_v1
+}  // namespace yali
+
+#endif  // YALI_YALI_HPP_
