@@ -1,5 +1,5 @@
 // What <yali/yali.hpp> promises at compile time, in strict C++17.
-// As <yali/yali.hpp> it would be a system header, in which neither the compiler nor clang-tidy reports anything.
+// As <yali/yali.hpp> it would be a system header, in which the compiler reports nothing.
 #include "runtime/include/yali/yali.hpp"
 
 #if YALI_WITH_CUDA

@@ -53,7 +53,10 @@ def _tidy_impl(target, ctx):
         args.add_all(depset(defines, transitive = [context.defines]), format_each = "-D%s")
         args.add_all(depset(["."], transitive = [context.quote_includes]), before_each = "-iquote")
         args.add_all(context.includes, before_each = "-I")
-        args.add_all(context.system_includes, before_each = "-isystem")
+
+        # Bazel passes Yali's public headers as system headers, on which nothing would be reported.
+        for path in context.system_includes.to_list():
+            args.add("-I" if path == "runtime/include" else "-isystem", path)
         ctx.actions.run_shell(
             command = 'stamp=$1; shift; %s "$@" && touch "$stamp"' % _CLANG_TIDY,
             arguments = [args],
