@@ -75,6 +75,7 @@ Status UseFolder(SocketBootstrap& first, LinkPlan& plan, const Deadline& deadlin
   Result<Gathered> handles = first.AllGatherDescriptors({kStep, deadline}, mine->handle.get());
   YALI_TRY(first.Agree({kStep, deadline}, handles.status()));
   if (handles->descriptors.size() != plan.addresses.size()) return {Code::kPeerFailed, "a rank sent no socket"};
+  plan.root_path = first.rendezvous().root.name;
   plan.addresses.clear();
   for (Fd& fd : handles->descriptors) {
     YALI_ASSIGN(Socket handle, Socket::Open("cannot keep a socket", [&] { return fd.Release(); }));

@@ -23,7 +23,15 @@ struct LinkPlan {
   Socket listener;
   std::vector<Address> addresses;
   std::vector<Socket> handles;  // What `addresses` refer to, between containers.
+  std::string root_path;        // Between containers: the rendezvous, in the folder that they share.
   bool one_host = true;
+};
+
+// What links keep for the sake of their offshoots. It never changes.
+struct Lineage {
+  std::string secret;
+  Roster roster{0};       // Says who the ranks are, and not whether they have gone.
+  std::string root_path;  // Set where the ranks share only its folder.
 };
 
 Result<LinkPlan> PlanLinks(Bootstrap& first, const Deadline& deadline);

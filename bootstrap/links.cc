@@ -1,6 +1,9 @@
 #include "bootstrap/links.h"
 
+#include <cerrno>
+
 #include "bootstrap/link_plan.h"
+#include "bootstrap/sockets.h"
 #include "bootstrap/star.h"
 
 namespace yali {
@@ -13,11 +16,20 @@ class StarLinks : public Links {
       : rank_(plan.rank),
         size_(plan.roster.size()),
         one_host_(plan.one_host),
+        lineage_{plan.credentials.secret, plan.roster, plan.root_path},
+        addresses_(plan.addresses),
         star_(std::move(service), std::move(plan)) {}
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
   bool OneHost() const override { return one_host_; }
+  const Lineage& lineage() const override { return lineage_; }
+
+  bool Refuses(int rank) const override {
+    if (!one_host_) return false;
+    const Result<Attempt> attempt = Connect(addresses_[static_cast<size_t>(rank)]);
+    return attempt.ok() && attempt->error == ECONNREFUSED;
+  }
 
   Result<std::vector<std::string>> AllGather(const Exchange& exchange, std::string_view mine) override {
     YALI_ASSIGN(Gathered gathered, Participant::Run(star_, {exchange, mine, std::nullopt}));
@@ -57,6 +69,8 @@ class StarLinks : public Links {
   int rank_;
   int size_;
   bool one_host_;
+  Lineage lineage_;
+  std::vector<Address> addresses_;
   OnService<Star> star_;
 };
 

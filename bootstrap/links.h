@@ -11,6 +11,8 @@
 
 namespace yali {
 
+struct Lineage;
+
 // Destroying it says goodbye, and never waits for a peer.
 class Links : public Bootstrap {
  public:
@@ -42,6 +44,12 @@ class Links : public Bootstrap {
   // Both need OneHost(), and leave `fd` open. A rank gets a copy of its own descriptor too.
   virtual Result<Fd> BroadcastDescriptor(const Exchange& exchange, int root, int fd) = 0;
   virtual Result<std::vector<Fd>> AllGatherDescriptors(const Exchange& exchange, int fd) = 0;
+
+  // See offshoot.h.
+  virtual const Lineage& lineage() const = 0;
+  // Whether the kernel says that this rank's listener has closed, which needs no hub. Always false over TCP. Use it
+  // sparingly: each call leaves a connection in the backlog of a rank that is stopped.
+  virtual bool Refuses(int rank) const = 0;
 };
 
 }  // namespace yali

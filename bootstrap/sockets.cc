@@ -104,6 +104,13 @@ Result<Socket> SocketFile::Listen() const {
 
 void SocketFile::Unlink() const { unlinkat(folder_.get(), name_.c_str(), 0); }
 
+void SocketFile::OpenToAllUsers() const { std::ignore = fchmodat(folder_.get(), name_.c_str(), 0666, 0); }
+
+Result<Socket> SocketFile::Hold() const {
+  return Socket::Open("cannot open a socket file",
+                      [&] { return openat(folder_.get(), name_.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC); });
+}
+
 Result<SocketFile::Nameless> SocketFile::ListenBeside() const {
   const std::string name = ".yali-" + Hex(RandomBytes());
   YALI_ASSIGN(const Address address, AddressOf(name));

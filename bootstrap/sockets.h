@@ -35,6 +35,10 @@ class SocketFile {
   // Replaces a socket file that nobody listens on, and no other file.
   Result<Socket> Listen() const;
   void Unlink() const;
+  // Containers may run as different users.
+  void OpenToAllUsers() const;
+  // A handle for Address::Behind.
+  Result<Socket> Hold() const;
 
   // Makes a listener in this file's folder whose own file is gone at once. Whoever holds `handle` can still connect
   // to it, from any namespace, through Address::Behind.

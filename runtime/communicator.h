@@ -30,6 +30,7 @@ class Communicator {
   int size() const { return links_->size(); }
   int device() const { return facts_[rank()].device; }
   const std::string& description() const { return description_; }
+  const Options& options() const { return options_; }
   // In the child of a fork, where the communicator is still the parent's.
   bool Inherited() const { return ProcessToken() != process_; }
 
@@ -44,6 +45,8 @@ class Communicator {
 
   // Calls from several threads take turns. Hold this for any that all ranks must make in the same order.
   [[nodiscard]] std::unique_lock<std::mutex> Turn() { return std::unique_lock(calling_); }
+  // With the turn held. Gives each split a number, which is the same on all ranks.
+  uint64_t CountSplit() { return ++splits_; }
 
   EngineParts parts() { return {*links_, control_, *health_, facts_, placement_, tuning_, options_.hooks}; }
   Engine& engine() { return *engine_; }
@@ -74,6 +77,7 @@ class Communicator {
   std::optional<Signature> shaped_;  // Programs repeat a call, and then its shape need not be worked out again.
   Shape shape_{};
   ScalarOps ops_;
+  uint64_t splits_ = 0;
 };
 
 }  // namespace yali

@@ -9,24 +9,6 @@ namespace {
 
 thread_local std::string thread_error;
 
-// A bad config is a fault like a bad variable: the rank still meets its peers, to tell them.
-Status ApplyConfig(const yaliConfig* config, Settings& settings) {
-  if (config == nullptr) return {};
-  if (config->size < offsetof(yaliConfig, timeoutSeconds) + sizeof(double)) {
-    return Error(Code::kInvalidArgument, "the config's size is {}; start from YALI_CONFIG_INITIALIZER", config->size);
-  }
-  if (!(config->timeoutSeconds >= 0 && config->timeoutSeconds <= kMaxTimeoutSeconds)) {
-    return Error(Code::kInvalidArgument, "the config's timeoutSeconds is {}, and must be from 0 to {}",
-                 config->timeoutSeconds, kMaxTimeoutSeconds);
-  }
-  if (config->timeoutSeconds > 0) settings.timeout_seconds = config->timeoutSeconds;
-  if (config->device < kAutoDevice) {
-    return Error(Code::kInvalidArgument, "the config's device is {}, which is no CUDA ordinal", config->device);
-  }
-  if (config->device != kAutoDevice) settings.device = config->device;
-  return {};
-}
-
 Status Create(yaliComm_t* comm, const yaliConfig* config, const Adjust& adjust, const Join& join, Options& options) {
   if (comm != nullptr) *comm = nullptr;
   YALI_ASSIGN(options.settings, ReadSettings(ProcessEnvironment()));
@@ -45,6 +27,24 @@ Status Create(yaliComm_t* comm, const yaliConfig* config, const Adjust& adjust, 
 }
 
 }  // namespace
+
+// A bad config is a fault like a bad variable: the rank still meets its peers, to tell them.
+Status ApplyConfig(const yaliConfig* config, Settings& settings) {
+  if (config == nullptr) return {};
+  if (config->size < offsetof(yaliConfig, timeoutSeconds) + sizeof(double)) {
+    return Error(Code::kInvalidArgument, "the config's size is {}; start from YALI_CONFIG_INITIALIZER", config->size);
+  }
+  if (!(config->timeoutSeconds >= 0 && config->timeoutSeconds <= kMaxTimeoutSeconds)) {
+    return Error(Code::kInvalidArgument, "the config's timeoutSeconds is {}, and must be from 0 to {}",
+                 config->timeoutSeconds, kMaxTimeoutSeconds);
+  }
+  if (config->timeoutSeconds > 0) settings.timeout_seconds = config->timeoutSeconds;
+  if (config->device < kAutoDevice) {
+    return Error(Code::kInvalidArgument, "the config's device is {}, which is no CUDA ordinal", config->device);
+  }
+  if (config->device != kAutoDevice) settings.device = config->device;
+  return {};
+}
 
 yaliResult_t Record(yaliComm_t comm, const Status& failure) {
   constexpr size_t kErrorsKept = 16;

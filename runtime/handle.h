@@ -54,6 +54,9 @@ yaliResult_t With(yaliComm_t comm, const char* function, const Body& body) noexc
   return Guard(comm, [&] { return body(*comm->communicator); });
 }
 
+// Lays `config`, which may be null, over `settings`.
+Status ApplyConfig(const yaliConfig* config, Settings& settings);
+
 // Meets the peers through `join`, and makes the communicator. Every way to init ends here. `adjust` may be empty.
 using Adjust = std::function<void(Options& options)>;
 using Join = std::function<Result<std::unique_ptr<Links>>(const Options& options, const Deadline& deadline)>;

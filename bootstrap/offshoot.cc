@@ -1,0 +1,78 @@
+#include "bootstrap/offshoot.h"
+
+#include <algorithm>
+
+#include "bootstrap/link_plan.h"
+#include "bootstrap/secret.h"
+
+namespace yali {
+
+// A rank that was killed cannot remove its own file.
+Offshoot::~Offshoot() {
+  for (int rank = 0; InFolder() && rank < parent_.size(); ++rank) {
+    const Result<SocketFile> file = FileOf(rank);
+    if (file.ok() && (rank == parent_.rank() || (file->Hold().ok() && parent_.Refuses(rank)))) file->Unlink();
+  }
+}
+
+bool Offshoot::InFolder() const { return !parent_.lineage().root_path.empty(); }
+
+std::string Offshoot::NameOf(int rank) const {
+  const std::string signature = Sign(parent_.lineage().secret, {"address", label_, std::to_string(rank)});
+  return "yali-link-" + Hex(signature.substr(0, kNonceBytes));
+}
+
+Result<SocketFile> Offshoot::FileOf(int rank) const {
+  const std::string& root = parent_.lineage().root_path;
+  return SocketFile::At(root.substr(0, root.rfind('/') + 1) + "." + NameOf(rank));
+}
+
+Status Offshoot::Listen() {
+  if (!parent_.OneHost()) return {Code::kUnsupported, "the ranks are on several hosts"};
+  if (!InFolder()) {
+    YALI_ASSIGN(listener_, yali::Listen(Address::Abstract(NameOf(parent_.rank()))));
+    return {};
+  }
+  YALI_ASSIGN(const SocketFile file, FileOf(parent_.rank()));
+  YALI_ASSIGN(listener_, file.Listen());
+  file.OpenToAllUsers();
+  return {};
+}
+
+Result<std::unique_ptr<Links>> Offshoot::Link(const std::vector<int>& members, const Deadline& deadline) {
+  LinkPlan plan;
+  plan.listener = std::move(listener_);  // If this fails, it closes, and the others do not wait.
+  YALI_ASSIGN(plan.service, Service::Acquire());
+  const Lineage& lineage = parent_.lineage();
+  plan.rank = static_cast<int>(std::find(members.begin(), members.end(), parent_.rank()) - members.begin());
+  plan.roster = Roster(static_cast<int>(members.size()));
+  plan.credentials.secret = Sign(lineage.secret, {"offshoot", label_, std::to_string(members[0])});
+  plan.root_path = lineage.root_path;
+  for (int rank = 0; rank < plan.roster.size(); ++rank) {
+    const int old_rank = members[static_cast<size_t>(rank)];
+    plan.roster.process(rank) = lineage.roster.process(old_rank);
+    if (!InFolder()) {
+      plan.addresses.push_back(Address::Abstract(NameOf(old_rank)));
+      continue;
+    }
+    YALI_ASSIGN(const SocketFile file, FileOf(old_rank));
+    Result<Socket> handle = file.Hold();
+    if (!handle.ok()) return handle.status().Within("cannot reach " + plan.roster.Name({rank})).Blaming({rank});
+    plan.addresses.push_back(Address::Behind(handle->get()));
+    plan.handles.push_back(std::move(*handle));
+  }
+  return StartLinks(std::move(plan), deadline);
+}
+
+Status InParentsTerms(const Status& status, const std::vector<int>& members) {
+  if (status.ok()) return {};
+  std::vector<int> blamed;
+  for (const int rank : status.ranks()) {
+    if (static_cast<size_t>(rank) < members.size()) blamed.push_back(members[static_cast<size_t>(rank)]);
+  }
+  std::sort(blamed.begin(), blamed.end());
+  return status.Within(fmt::format("in the new communicator, which numbers {} from 0", NameRanks(members)))
+      .Blaming(blamed);
+}
+
+}  // namespace yali

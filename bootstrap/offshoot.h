@@ -1,0 +1,40 @@
+// Links for some of the ranks that are linked already. Their addresses and secret follow from the parent's secret, so
+// they need no rendezvous, whichever backend the parent met through.
+#ifndef YALI_BOOTSTRAP_OFFSHOOT_H_
+#define YALI_BOOTSTRAP_OFFSHOOT_H_
+
+#include "bootstrap/links.h"
+#include "bootstrap/sockets.h"
+
+namespace yali {
+
+// This rank's place in one attempt to make new links. Those do not depend on the parent, but this does.
+class Offshoot {
+ public:
+  // All ranks give the same label, which no other attempt on this parent has.
+  Offshoot(const Links& parent, std::string label) : parent_(parent), label_(std::move(label)) {}
+  Offshoot(const Offshoot&) = delete;
+  Offshoot& operator=(const Offshoot&) = delete;
+  ~Offshoot();
+
+  Status Listen();
+  // Once every member is known to listen. `members` are ranks of the parent, this one among them, in their new order.
+  // Errors count ranks as the new links do.
+  Result<std::unique_ptr<Links>> Link(const std::vector<int>& members, const Deadline& deadline);
+
+ private:
+  bool InFolder() const;
+  std::string NameOf(int rank) const;
+  Result<SocketFile> FileOf(int rank) const;
+
+  const Links& parent_;
+  const std::string label_;
+  Socket listener_;
+};
+
+// For an error that arose among `members`: blames the parent's ranks, and says how the message's numbers map to them.
+Status InParentsTerms(const Status& status, const std::vector<int>& members);
+
+}  // namespace yali
+
+#endif  // YALI_BOOTSTRAP_OFFSHOOT_H_

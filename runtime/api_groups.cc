@@ -1,0 +1,47 @@
+// The C API: communicators that are made from another.
+#include "runtime/groups.h"
+#include "runtime/handle.h"
+
+using yali::Code;
+using yali::Communicator;
+using yali::Options;
+using yali::Status;
+
+namespace {
+
+// Bad arguments go into the options as a fault, so that the peers hear of them.
+template <typename Make>
+yaliResult_t Derive(yaliComm_t comm, const char* function, yaliComm_t* made, const yaliConfig* config,
+                    const Make& make) {
+  if (made != nullptr) *made = nullptr;
+  bool exits = false;
+  const yaliResult_t result = yali::With(comm, function, [&](Communicator& parent) -> Status {
+    const auto turn = parent.Turn();
+    if (parent.engine().Capturing()) {
+      return yali::Error(Code::kInvalidUsage, "{} cannot be called while a graph is being captured", function);
+    }
+    Options options = parent.options();
+    exits = options.settings.exit_on_failure;
+    options.settings.device = parent.device();
+    options.settings.fault = made == nullptr
+                                 ? yali::Error(Code::kInvalidArgument, "the pointer for the new communicator is NULL")
+                                 : yali::ApplyConfig(config, options.settings);
+    YALI_ASSIGN(std::unique_ptr<Communicator> communicator, make(parent, std::move(options)));
+    if (communicator == nullptr || made == nullptr) return {};
+    auto handle = std::make_unique<YaliComm>();
+    handle->communicator = std::move(communicator);
+    *made = handle.release();
+    return {};
+  });
+  if (result != yaliSuccess && exits) yali::ExitAfterFailure();
+  return result;
+}
+
+}  // namespace
+
+YALI_EXPORT yaliResult_t yaliCommSplit(yaliComm_t comm, int color, int key, yaliComm_t* group,
+                                       const yaliConfig* config) {
+  return Derive(comm, __func__, group, config, [&](Communicator& parent, Options options) {
+    return yali::Split(parent, color, key, std::move(options));
+  });
+}

@@ -1,0 +1,28 @@
+// New communicators from the ranks of an old one.
+#ifndef YALI_RUNTIME_GROUPS_H_
+#define YALI_RUNTIME_GROUPS_H_
+
+#include "bootstrap/offshoot.h"
+#include "runtime/communicator.h"
+
+namespace yali {
+
+// Each is collective, and needs the parent's turn. A fault in the options' settings fails every rank.
+
+// Null for a negative color.
+Result<std::unique_ptr<Communicator>> Split(Communicator& parent, int color, int key, Options options);
+
+// The last step of making one: the members link, and start. Errors blame ranks of the parent.
+inline Result<std::unique_ptr<Communicator>> CreateAmong(Offshoot& offshoot, const std::vector<int>& members,
+                                                         const Options& options) {
+  const Deadline deadline(options.settings.timeout_seconds);
+  Result<std::unique_ptr<Links>> links = offshoot.Link(members, deadline);
+  if (!links.ok()) return InParentsTerms(links.status(), members);
+  Result<std::unique_ptr<Communicator>> made = Communicator::Create(std::move(*links), options, deadline);
+  if (!made.ok()) return InParentsTerms(made.status(), members);
+  return made;
+}
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_GROUPS_H_

@@ -1,0 +1,69 @@
+// Divides a communicator's ranks into groups, with two exchanges on its links.
+#include <algorithm>
+
+#include "proto/setup.pb.h"
+#include "runtime/groups.h"
+
+namespace yali {
+namespace {
+
+constexpr std::string_view kName = "yaliCommSplit";
+// Programs make dozens of groups.
+constexpr uint64_t kGroupScratchBytes = uint64_t{6} << 20U;
+// A group that waits for a stopped rank must time out, and name it, before the other groups blame all its members.
+constexpr double kLeewaySeconds = 2;
+
+Result<std::string> Apply(Offshoot& offshoot, int color, int key, const Options& options) {
+  YALI_TRY(options.settings.fault);
+  if (color >= 0) YALI_TRY(offshoot.Listen());
+  setup::SplitChoice choice;
+  choice.set_color(color);
+  choice.set_key(key);
+  return choice.SerializeAsString();
+}
+
+Result<std::vector<int>> MembersOf(int color, const std::vector<std::string>& choices) {
+  std::vector<int> members;
+  std::vector<int> keys;
+  for (const std::string& bytes : choices) {
+    setup::SplitChoice choice;
+    if (!choice.ParseFromString(bytes)) return Error(Code::kSystemError, "rank {} sent a garbled message", keys.size());
+    if (choice.color() == color) members.push_back(static_cast<int>(keys.size()));
+    keys.push_back(choice.key());
+  }
+  std::sort(members.begin(), members.end(),
+            [&](int a, int b) { return std::pair(keys[a], a) < std::pair(keys[b], b); });
+  return members;
+}
+
+Result<std::unique_ptr<Communicator>> CreateGroup(Offshoot& offshoot, int color,
+                                                  const std::vector<std::string>& choices, const Options& options) {
+  if (color < 0) return std::unique_ptr<Communicator>();
+  YALI_ASSIGN(const std::vector<int> members, MembersOf(color, choices));
+  return CreateAmong(offshoot, members, options);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Communicator>> Split(Communicator& parent, int color, int key, Options options) {
+  const EngineParts parts = parent.parts();
+  YALI_TRY(parts.health.Check());
+  options.scratch_bytes = std::min(options.scratch_bytes, kGroupScratchBytes);
+  Offshoot offshoot(parts.links, fmt::format("split {}", parent.CountSplit()));
+
+  const Exchange choosing{kName, Deadline(options.settings.timeout_seconds)};
+  const Result<std::string> mine = Apply(offshoot, color, key, options);
+  const Result<std::vector<std::string>> choices = parts.links.AllGatherResults(choosing, mine);
+  if (!choices.ok()) {
+    return parts.health.FailIfBroken(choosing, mine.ok() ? choices.status() : mine.status().Within(kName));
+  }
+
+  Result<std::unique_ptr<Communicator>> group = CreateGroup(offshoot, color, *choices, options);
+  if (group.status().code() == Code::kTimeout) return parts.health.Fail(group.status().Within(kName));
+  const Exchange ending{kName, Deadline(options.settings.timeout_seconds + kLeewaySeconds)};
+  const Status all = parts.links.Agree(ending, group.status());
+  if (!all.ok()) return parts.health.FailIfBroken(ending, group.ok() ? all : all.Within(kName));
+  return group;
+}
+
+}  // namespace yali

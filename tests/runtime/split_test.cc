@@ -1,0 +1,146 @@
+// yaliCommSplit: who is in which group, what a group costs, and which failures reach it.
+#include <climits>
+#include <random>
+
+#include "tests/runtime/groups.h"
+#include "tests/support/workbench.h"
+
+namespace yali {
+namespace {
+
+Comm SplitOff(const Comm& parent, int color, int key = 0, const yaliConfig* config = nullptr) {
+  yaliComm_t group = parent.get();
+  EXPECT_TRUE(Gave(yaliCommSplit(parent.get(), color, key, &group, config), parent.get()));
+  return Own(group);
+}
+
+class SplitTest : public RanksTest {};
+YALI_TEST_IN(SplitTest, Where::kHost, Where::kHostThreads, Where::kGpu);
+
+TEST_P(SplitTest, GroupsOutliveTheirParentAndSplitAgain) {
+  Run(4, [&](Rank& rank) {
+    Comm world = rank.Init();
+    const Comm group = SplitOff(world, rank.rank() == 1 ? -1 : INT_MAX, rank.rank() == 3 ? INT_MIN : 0);
+    ExpectMembers(rank, world, {0, 1, 2, 3});
+    EXPECT_EQ(group == nullptr, rank.rank() == 1);
+    world.reset();
+    if (group == nullptr) return;
+    ExpectMembers(rank, group, {3, 0, 2});
+    EXPECT_EQ(yaliCommDevice(group.get()), rank.gpu() ? 0 : YALI_DEVICE_HOST);
+    EXPECT_LE(group->communicator->parts().tuning.ring, 6 << 20);
+
+    // Larger than the group's scratch.
+    const Signal unused;
+    Rank member(GetParam(), yaliCommRank(group.get()), 3, rank.id(), unused);
+    const Workbench bench(member, group.get(), 7 << 20);
+    const Trial trial{.count = (7 << 20) / 8, .type = yaliInt64};
+    EXPECT_TRUE(bench.Passes(trial));
+    EXPECT_TRUE(bench.Passes(Trial{1000}.On(MemoryKind::kShared)));
+
+    const Comm inner = SplitOff(group, rank.rank() == 0 ? 0 : 1);
+    ExpectMembers(rank, inner, rank.rank() == 0 ? std::vector{0} : std::vector{3, 2});
+  });
+}
+
+class HostSplitTest : public RanksTest {};
+YALI_TEST_IN(HostSplitTest, Where::kHost);
+
+TEST_P(HostSplitTest, DozensOfRandomGroupsLiveTogetherAndLeaveNothing) {
+  constexpr int kRanks = 5;
+  Run(kRanks, [](Rank& rank) {
+    const Comm world = rank.Init();
+    const int descriptors = CountEntries("/proc/self/fd");
+    std::mt19937 random(5);
+    std::vector<std::pair<Comm, std::vector<int>>> groups;
+    for (int round = 0; round < 24; ++round) {
+      int colors[kRanks];
+      int keys[kRanks];
+      for (int& color : colors) color = static_cast<int>(random() % 4) - 1;
+      for (int& key : keys) key = static_cast<int>(random() % 3) - 1;
+      std::vector<int> members;
+      for (const int key : {-1, 0, 1}) {
+        for (int other = 0; other < kRanks; ++other) {
+          if (colors[other] == colors[rank.rank()] && keys[other] == key) members.push_back(other);
+        }
+      }
+      Comm group = SplitOff(world, colors[rank.rank()], keys[rank.rank()]);
+      ASSERT_EQ(group == nullptr, colors[rank.rank()] < 0);
+      if (group != nullptr) groups.emplace_back(std::move(group), members);
+    }
+    for (const auto& [group, members] : groups) ExpectMembers(rank, group, members);
+    groups.clear();
+    EXPECT_TRUE(Eventually([&] { return CountEntries("/proc/self/fd") <= descriptors; }));
+    rank.Meet();
+  });
+}
+
+TEST_P(HostSplitTest, OneRanksBadArgumentFailsAllAndSparesTheParent) {
+  Run(3, [](Rank& rank) {
+    const Comm world = rank.Init();
+    const bool culprit = rank.rank() == 1;
+    const yaliResult_t expected = culprit ? yaliInvalidArgument : yaliPeerFailed;
+    yaliComm_t group = nullptr;
+    EXPECT_TRUE(Gave(yaliCommSplit(nullptr, 0, 0, &group, nullptr), nullptr, yaliInvalidArgument, {"is NULL"}));
+    EXPECT_TRUE(Gave(yaliCommSplit(world.get(), 0, 0, culprit ? nullptr : &group, nullptr), world.get(), expected,
+                     {"yaliCommSplit", "new communicator is NULL"}));
+    yaliConfig config = Within(culprit ? -1 : 0);
+    EXPECT_TRUE(Gave(yaliCommSplit(world.get(), 0, 0, &group, &config), world.get(), expected, {"timeoutSeconds"}));
+    // This one shows only as the culprit's group starts.
+    config = Within(0);
+    if (culprit) config.device = 1000;
+    EXPECT_NE(yaliCommSplit(world.get(), rank.rank(), 0, &group, &config), yaliSuccess);
+    EXPECT_NE(std::string(yaliGetLastError(world.get())).find("numbers rank 1 from 0"), std::string::npos);
+    EXPECT_EQ(group, nullptr);
+    ExpectMembers(rank, SplitOff(world, 0), {0, 1, 2});
+  });
+}
+
+TEST_P(HostSplitTest, ADeathReachesTheGroupsThatHoldTheRank) {
+  Run(4, [](Rank& rank) {
+    const Comm world = rank.Init();
+    const Comm row = SplitOff(world, rank.rank() / 2);
+    const Comm column = SplitOff(world, rank.rank() % 2, -rank.rank());
+    rank.Meet();
+    if (rank.rank() == 0) _exit(testing::Test::HasFailure() ? 1 : 0);
+    ExpectDeathOf(rank, world, 0);
+    rank.rank() == 1 ? ExpectDeathOf(rank, row, 0) : ExpectMembers(rank, row, {2, 3});
+    rank.rank() == 2 ? ExpectDeathOf(rank, column, 1) : ExpectMembers(rank, column, {3, 1});
+    yaliComm_t group = nullptr;
+    EXPECT_TRUE(Gave(yaliCommSplit(world.get(), 0, 0, &group, nullptr), world.get(), yaliPeerFailed, {"rank 0"}));
+  });
+}
+
+TEST_P(HostSplitTest, ARankThatDiesOrStopsInTheSplitIsNamedByItsOldNumber) {
+  for (const int signal : {SIGKILL, SIGSTOP}) {
+    const Signal reported;
+    const auto job = Start(4, [&](Rank& rank) {
+      const Comm world = rank.Init(rank.rank() == 3 ? SignalInSecondStart(signal) : Adjust());
+      const yaliConfig config = Within(signal == SIGSTOP ? 1 : 0);
+      yaliComm_t group = nullptr;
+      rank.Meet();
+      EXPECT_TRUE(Gave(yaliCommSplit(world.get(), rank.rank() % 2, 0, &group, &config), world.get(),
+                       signal == SIGSTOP ? yaliTimeout : yaliPeerFailed));
+      EXPECT_EQ(FailedRanks(world.get()), std::vector{3});
+      reported.Raise();
+      reported.Await(3);
+    });
+    reported.Await(3);
+    job->Kill(3);
+  }
+}
+
+TEST_P(HostSplitTest, WorksBetweenContainersThatShareOnlyAFolder) {
+  if (!WorksInChild(LeaveNetwork)) GTEST_SKIP() << "cannot make network namespaces";
+  const TempFolder folder;
+  Run(3, [&](Rank& rank) {
+    ASSERT_TRUE(LeaveNetwork());
+    const Comm group = SplitOff(rank.Init(MeetIn(folder)), 0, -rank.rank());
+    const Comm inner = SplitOff(group, rank.rank() % 2);
+    ExpectMembers(rank, inner, rank.rank() == 1 ? std::vector{1} : std::vector{2, 0});
+    rank.Meet();
+    EXPECT_EQ(CountEntries(folder.path()), 0);
+  });
+}
+
+}  // namespace
+}  // namespace yali
