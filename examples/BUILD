@@ -16,6 +16,7 @@ package(default_visibility = ["//tests:__subpackages__"])
     for name in [
         "fork_ranks",
         "hello",
+        "survive",
     ]
 ]
 

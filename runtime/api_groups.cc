@@ -45,3 +45,10 @@ YALI_EXPORT yaliResult_t yaliCommSplit(yaliComm_t comm, int color, int key, yali
     return yali::Split(parent, color, key, std::move(options));
   });
 }
+
+YALI_EXPORT yaliResult_t yaliCommShrink(yaliComm_t comm, const int* exclude, int excludeCount, yaliComm_t* survivors,
+                                        const yaliConfig* config) {
+  return Derive(comm, __func__, survivors, config, [&](Communicator& parent, const Options& options) {
+    return yali::Shrink(parent, exclude, excludeCount, options);
+  });
+}

@@ -1,4 +1,4 @@
-// The control block: a page of shared host memory for each rank, which its GPU can reach too.
+// The control block: two pages of shared host memory for each rank, which its GPU can reach too.
 #ifndef YALI_RUNTIME_CONTROL_H_
 #define YALI_RUNTIME_CONTROL_H_
 
@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "ipc/window.h"
 #include "kernels/desk.h"
+#include "runtime/ballot.h"
 
 namespace yali {
 
@@ -36,8 +37,9 @@ struct Board {
   std::atomic<uint64_t> program_fault;
   alignas(64) KernelReport report;
   LeaderDesk desk;
+  Booth booth;
 };
-static_assert(sizeof(Board) <= 4096);
+static_assert(sizeof(Board) <= 8192);
 
 class Control {
  public:

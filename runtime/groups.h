@@ -12,6 +12,10 @@ namespace yali {
 // Null for a negative color.
 Result<std::unique_ptr<Communicator>> Split(Communicator& parent, int color, int key, Options options);
 
+// Works whether or not the parent has failed, and uses none of its exchanges.
+Result<std::unique_ptr<Communicator>> Shrink(Communicator& parent, const int* exclude, int count,
+                                             const Options& options);
+
 // The last step of making one: the members link, and start. Errors blame ranks of the parent.
 inline Result<std::unique_ptr<Communicator>> CreateAmong(Offshoot& offshoot, const std::vector<int>& members,
                                                          const Options& options) {

@@ -37,6 +37,15 @@ TEST(Examples, ForkedRanksMeetByTheirId) {
                "rank 2: the means are 1.5 and 15", "rank 3: the means are 1.5 and 15"});
 }
 
+TEST(Examples, TrainingSurvivesTheLossOfRankZero) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "TSan cannot start a thread in the child of a process that has threads, as one that made an id does";
+#endif
+  ExpectLines(RunProgram({"examples/survive"}), {"rank 1, now 0 of 3: y = 3.000000 x + 2.000000 after 100 steps",
+                                                 "rank 2, now 1 of 3: y = 3.000000 x + 2.000000 after 100 steps",
+                                                 "rank 3, now 2 of 3: y = 3.000000 x + 2.000000 after 100 steps"});
+}
+
 TEST(Examples, CudaGraphSaysThatItNeedsAGpu) {
   if (YALI_WITH_CUDA == 0) GTEST_SKIP() << "built without CUDA";
   const Outcome run = RunJob(2, {"examples/cuda_graph"}, {kHideGpus});

@@ -1,0 +1,113 @@
+#include "runtime/vote.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/log.h"
+
+namespace yali {
+namespace {
+
+constexpr double kShortestPauseSeconds = 0.0002;
+constexpr double kLongestPauseSeconds = 0.01;
+// News of a death does not travel while the hub is stopped, so ranks also ask the kernel, ever less often.
+constexpr double kFirstProbeSeconds = 0.25;
+
+uint32_t RoundOf(uint64_t decided) { return static_cast<uint32_t>(decided >> 32U); }
+
+}  // namespace
+
+std::vector<int> RanksIn(const RankSet& set) {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < kMaxRanks; ++rank) {
+    if (set[rank]) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+Note NoteOf(const Status& status) {
+  Note note{};
+  note.code = status.code();
+  status.message().copy(note.message, sizeof note.message - 1);
+  for (const int rank : status.ranks()) {
+    if (rank >= 0 && rank < kMaxRanks) note.blamed[rank] = true;
+  }
+  return note;
+}
+
+// The message's last byte is always 0.
+Status StatusOf(const Note& note) { return {note.code, note.message, RanksIn(note.blamed)}; }
+
+Decision Vote::Latest() const {
+  while (true) {
+    const uint64_t decided = booth(0).decided.load();
+    if (decided == 0) return {};
+    const Decision decision = booth(static_cast<int>(decided % kMaxRanks)).proposals[RoundOf(decided) % 2];
+    // Its author overwrites it only after seeing a later decision. Writing the word back unchanged keeps the copy
+    // above ahead of the swap that makes that one.
+    uint64_t same = decided;
+    if (booth(0).decided.compare_exchange_strong(same, decided)) return decision;
+  }
+}
+
+void Vote::Cast(uint32_t round, const RankSet& excluded, const Status& trouble) const {
+  Ballot& ballot = booth(parts_.links.rank()).ballots[round % 2];
+  if (ballot.round.load() == round) return;
+  ballot.excluded = excluded;
+  ballot.trouble = NoteOf(trouble);
+  ballot.round.store(round);  // Pairs with the load in Await.
+}
+
+void Vote::Propose(uint32_t round, const Decision& decision) const {
+  const int rank = parts_.links.rank();
+  uint64_t before = booth(0).decided.load();
+  if (RoundOf(before) != round - 1) return;
+  Decision& proposal = booth(rank).proposals[round % 2];
+  proposal = decision;
+  proposal.round = round;
+  booth(0).decided.compare_exchange_strong(before, uint64_t{round} << 32U | static_cast<uint64_t>(rank));
+}
+
+RankSet Vote::Probe(const RankSet& ranks) const {
+  RankSet gone;
+  for (const int rank : RanksIn(ranks)) {
+    if (!Gone(rank) && rank != parts_.links.rank() && parts_.links.Refuses(rank)) {
+      parts_.health.MarkGone(rank, Presence::kDied);
+    }
+    gone[rank] = Gone(rank);
+  }
+  return gone;
+}
+
+Decision Vote::Await(uint32_t round, const RankSet& expected, const Deadline& deadline, const Judge& judge) const {
+  double next_probe = kFirstProbeSeconds;
+  bool warned = false;
+  while (RoundOf(booth(0).decided.load()) < round) {
+    const bool late = deadline.Passed();
+    const bool probing = late || deadline.Elapsed() > next_probe;
+    RankSet voted;
+    RankSet gone;
+    for (int rank = 0; rank < parts_.links.size(); ++rank) {
+      gone[rank] = Gone(rank);
+      voted[rank] = !gone[rank] && BallotOf(rank, round).round.load() == round;
+    }
+    if (probing) {
+      gone |= Probe(expected & ~voted);
+      next_probe *= 2;
+    }
+    if (const std::optional<Decision> decision = judge(voted, gone, late)) {
+      Propose(round, *decision);
+      break;
+    }
+    const RankSet awaited = expected & ~voted & ~gone;
+    if (deadline.Elapsed() > kSlowWaitSeconds && awaited.any() && !std::exchange(warned, true)) {
+      Log(LogLevel::kWarn, "rank {}: yaliCommShrink has waited {:g} s for {}", parts_.links.rank(), kSlowWaitSeconds,
+          NameRanks(RanksIn(awaited), parts_.facts));
+    }
+    const double pause = std::clamp(deadline.Elapsed() / 8, kShortestPauseSeconds, kLongestPauseSeconds);
+    std::this_thread::sleep_for(std::chrono::duration<double>(pause));
+  }
+  return Latest();
+}
+
+}  // namespace yali

@@ -1,0 +1,44 @@
+// Rounds of agreement in the control block. Any rank may propose a round's decision, and one compare-and-swap makes it
+// stand. So there is no leader to lose, and a rank that wakes late finds the decision even if all others have exited.
+#ifndef YALI_RUNTIME_VOTE_H_
+#define YALI_RUNTIME_VOTE_H_
+
+#include <functional>
+#include <optional>
+
+#include "runtime/engine.h"
+
+namespace yali {
+
+std::vector<int> RanksIn(const RankSet& set);
+Note NoteOf(const Status& status);
+Status StatusOf(const Note& note);
+
+class Vote {
+ public:
+  // Given the ranks that have voted and have not gone, and those that have gone. Once `late`, it must decide.
+  using Judge = std::function<std::optional<Decision>(const RankSet& voted, const RankSet& gone, bool late)>;
+
+  explicit Vote(const EngineParts& parts) : parts_(parts) {}
+
+  Decision Latest() const;
+  // A rank's first ballot in a round stands.
+  void Cast(uint32_t round, const RankSet& excluded, const Status& trouble) const;
+  const Ballot& BallotOf(int rank, uint32_t round) const { return booth(rank).ballots[round % 2]; }
+
+  // Returns the decision of `round`, or of a later one if this rank is slow. It watches `expected` for deaths.
+  Decision Await(uint32_t round, const RankSet& expected, const Deadline& deadline, const Judge& judge) const;
+  // Those of `ranks` that have gone, even if the news has not come yet.
+  RankSet Probe(const RankSet& ranks) const;
+
+ private:
+  Booth& booth(int rank) const { return parts_.control.board(rank).booth; }
+  bool Gone(int rank) const { return parts_.control.board(rank).presence.load() != Presence::kHere; }
+  void Propose(uint32_t round, const Decision& decision) const;
+
+  const EngineParts parts_;
+};
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_VOTE_H_
