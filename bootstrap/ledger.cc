@@ -23,7 +23,7 @@ void Ledger::ScheduleTick() {
 void Ledger::Report(bool failure, const std::vector<int>& gone) const {
   if (failure && failed_rank_ != rank_ && observer_.on_failure) observer_.on_failure(failed_rank_, failure_);
   if (!observer_.on_gone) return;
-  for (const int rank : gone) observer_.on_gone(rank, roster_.presence(rank) == Presence::kLeft);
+  for (const int rank : gone) observer_.on_gone(rank, roster_.presence(rank) == Attendance::kLeft);
 }
 
 void Ledger::Merge(const wire::News& news) {
@@ -73,7 +73,7 @@ wire::Message Ledger::ToMessage(bool goodbye) const {
   }
   if (!verdict_.ok()) *news.mutable_verdict() = ToWire(verdict_);
   for (const int rank : roster_.gone_ranks()) {
-    (roster_.presence(rank) == Presence::kLeft ? news.mutable_left() : news.mutable_dead())->Add(rank);
+    (roster_.presence(rank) == Attendance::kLeft ? news.mutable_left() : news.mutable_dead())->Add(rank);
   }
   if (goodbye) news.add_left(rank_);
   return message;

@@ -9,7 +9,7 @@ namespace yali {
 
 bool Roster::MarkGone(int rank, bool goodbye) {
   if (gone(rank)) return false;
-  entries_[static_cast<size_t>(rank)].presence = goodbye ? Presence::kLeft : Presence::kDead;
+  entries_[static_cast<size_t>(rank)].presence = goodbye ? Attendance::kLeft : Attendance::kDead;
   gone_.push_back(rank);
   return true;
 }
@@ -25,7 +25,7 @@ std::string Roster::Name(const std::vector<int>& ranks) const {
 }
 
 Status Roster::BlameGone(std::vector<int> ranks) const {
-  const auto left = [this](int rank) { return presence(rank) == Presence::kLeft; };
+  const auto left = [this](int rank) { return presence(rank) == Attendance::kLeft; };
   const bool all_left = std::all_of(ranks.begin(), ranks.end(), left);
   if (!all_left) std::erase_if(ranks, left);
   std::sort(ranks.begin(), ranks.end());

@@ -18,7 +18,7 @@ struct Process {
   std::string ToString() const { return fmt::format("pid {} on {}", pid, host); }
 };
 
-enum class Presence { kHere, kLeft, kDead };
+enum class Attendance { kHere, kLeft, kDead };
 
 class Roster {
  public:
@@ -28,8 +28,8 @@ class Roster {
   bool Has(int rank) const { return rank >= 0 && rank < size(); }
   Process& process(int rank) { return entries_[static_cast<size_t>(rank)].process; }
   const Process& process(int rank) const { return entries_[static_cast<size_t>(rank)].process; }
-  Presence presence(int rank) const { return entries_[static_cast<size_t>(rank)].presence; }
-  bool gone(int rank) const { return presence(rank) != Presence::kHere; }
+  Attendance presence(int rank) const { return entries_[static_cast<size_t>(rank)].presence; }
+  bool gone(int rank) const { return presence(rank) != Attendance::kHere; }
   const std::vector<int>& gone_ranks() const { return gone_; }  // In the order in which they went.
 
   // False if the rank had gone already.
@@ -43,7 +43,7 @@ class Roster {
  private:
   struct Entry {
     Process process;
-    Presence presence = Presence::kHere;
+    Attendance presence = Attendance::kHere;
   };
   std::vector<Entry> entries_;
   std::vector<int> gone_;
