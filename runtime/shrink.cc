@@ -75,6 +75,7 @@ Result<std::unique_ptr<Communicator>> Shrinker::Run(const int* exclude, int coun
   fault_ = ReadExcluded(exclude, count);
   if (fault_.ok()) fault_ = options_.settings.fault;
   if (excluded_[rank_]) {
+    excluded_[rank_] = false;                         // Or its next call would wait for this ballot to go away.
     vote_.Cast(round(), excluded_, FaultForPeers());  // For any rank that does expect it.
     return fault_;
   }
@@ -123,6 +124,13 @@ std::optional<Decision> Shrinker::JudgeChoice(const RankSet& voted, const RankSe
       return Failure(Error(Code::kMismatch, "ranks {} and {} disagree on whether to exclude {}", std::min(rank, rank_),
                            std::max(rank, rank_), Name(alive)));
     }
+  }
+  // The ranks that this one excludes are not among the present, but it must not go on in the place of more of them.
+  RankSet objectors;
+  for (const int rank : RanksIn(voted & ~last_.out)) objectors[rank] = BallotOf(rank).excluded[rank_];
+  if (objectors.count() > present.count()) {
+    if (!late) return std::nullopt;
+    return Failure(Error(Code::kMismatch, "rank {} and {} exclude each other", rank_, Name(objectors)));
   }
   if (2 * present.count() > living.count()) return Next(Phase::kChosen, present);
   const Status absent = TimedOut(living & ~present);

@@ -44,7 +44,9 @@ Status Gone() {
 
 Status Await(int socket, int16_t event, const Deadline& deadline) {
   for (pollfd one{socket, event, 0}; !deadline.Passed();) {
-    if (poll(&one, 1, static_cast<int>(std::clamp(deadline.Remaining() * 1000, 1.0, 1000.0))) > 0) return {};
+    if (poll(&one, 1, static_cast<int>(std::clamp(deadline.Remaining() * 1000, 1.0, 100.0))) > 0) return {};
+    // Nothing wakes a caller when the office closes, but an empty datagram, which an open one ignores, then bounces.
+    if (send(socket, "", 0, MSG_NOSIGNAL) < 0 && errno != EAGAIN) return poll(&one, 1, 0) > 0 ? Status() : Gone();
   }
   return Error(Code::kTimeout, "the process that gave out this multicast ticket did not answer within {} s",
                deadline.seconds());

@@ -288,6 +288,11 @@ TEST(MulticastObject, AStoppedHolderTimesOutAndADeadOneIsGone) {
   written.Await();
   job.Stop(0);
   EXPECT_TRUE(Failed(RedeemTicket(fake::Device(1), ticket, Deadline(0.05)).status(), Code::kTimeout, {"0.05 s"}));
+  // This caller has asked already when the holder dies.
+  job.Spawn([&] {
+    EXPECT_TRUE(Failed(RedeemTicket(fake::Device(1), ticket, Patient()).status(), Code::kPeerFailed, {"ended"}));
+  });
+  Sleep(0.1);
   job.Kill(0);
   EXPECT_TRUE(Failed(RedeemTicket(fake::Device(1), ticket, Patient()).status(), Code::kPeerFailed, {"has ended"}));
 }

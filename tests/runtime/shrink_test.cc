@@ -88,6 +88,31 @@ TEST_P(HostShrinkTest, OneRanksBadArgumentFailsAll) {
   });
 }
 
+TEST_P(HostShrinkTest, AnUnwantedRankCannotEvictThoseThatHaveVoted) {
+  Run(4, [](Rank& rank) {
+    const Comm world = rank.Init();
+    rank.Meet();
+    if (rank.rank() >= 2) Sleep(rank.rank() == 3 ? 0.7 : 1);
+    if (rank.rank() == 3) {
+      EXPECT_TRUE(CannotShrink(world, {0, 1, 2}, yaliInvalidUsage, {"gone on without"}));
+    } else {
+      ExpectMembers(rank, ShrinkTo(world, {3}), {0, 1, 2});
+    }
+  });
+}
+
+TEST_P(HostShrinkTest, ALoneSelfExclusionHoldsUpNoLaterCall) {
+  Run(1, [](Rank& rank) {
+    const Comm world = rank.Init();
+    EXPECT_TRUE(CannotShrink(world, {0}, yaliInvalidArgument, {"excludes itself"}));
+    // The refused ballot still stands, and the next call closes its round.
+    const Deadline since(kPatience / 2);
+    EXPECT_TRUE(CannotShrink(world, {}, yaliPeerFailed, {"excludes itself"}));
+    EXPECT_FALSE(since.Passed());
+    ExpectMembers(rank, ShrinkTo(world), {0});
+  });
+}
+
 TEST_P(HostShrinkTest, AStoppedRankIsLeftBehindForGood) {
   for (const bool excluded : {true, false}) {
     const auto job = Start(4, [&](Rank& rank) {
