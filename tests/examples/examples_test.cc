@@ -29,8 +29,8 @@ TEST(Examples, HelloSaysWhyItFails) {
 }
 
 TEST(Examples, ForkedRanksMeetByTheirId) {
-#ifdef __SANITIZE_THREAD__
-  GTEST_SKIP() << "TSan cannot start a thread in the child of a process that has threads, as one that made an id does";
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+  GTEST_SKIP() << "the sanitizers lose track of the other threads of a process that forks, as one that made an id has";
 #endif
   ExpectLines(RunProgram({"examples/fork_ranks"}),
               {"rank 0: the means are 1.5 and 15", "rank 1: the means are 1.5 and 15",
@@ -38,8 +38,8 @@ TEST(Examples, ForkedRanksMeetByTheirId) {
 }
 
 TEST(Examples, TrainingSurvivesTheLossOfRankZero) {
-#ifdef __SANITIZE_THREAD__
-  GTEST_SKIP() << "TSan cannot start a thread in the child of a process that has threads, as one that made an id does";
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+  GTEST_SKIP() << "the sanitizers lose track of the other threads of a process that forks, as one that made an id has";
 #endif
   ExpectLines(RunProgram({"examples/survive"}), {"rank 1, now 0 of 3: y = 3.000000 x + 2.000000 after 100 steps",
                                                  "rank 2, now 1 of 3: y = 3.000000 x + 2.000000 after 100 steps",
