@@ -43,23 +43,6 @@ Result<std::vector<Fd>> MakeRoomForLoop() {
 
 }  // namespace
 
-Result<std::thread> StartThreadWithoutSignals(std::function<void()> body) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread thread;
-  int error = 0;
-  try {
-    thread = std::thread(std::move(body));
-  } catch (const std::system_error& failure) {
-    error = failure.code().value();
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (error != 0) return SystemError("cannot start a thread", error);
-  return thread;
-}
-
 // Shared with the thread, which outlives the Service when the last user lets go on the thread itself.
 struct Service::Loop {
   Status Open() {

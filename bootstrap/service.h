@@ -7,14 +7,12 @@
 #include <thread>
 
 #include "base/status.h"
+#include "base/thread.h"
 #include "bootstrap/fork_guard.h"
 
 struct uv_loop_s;  // NOLINT(readability-identifier-naming)
 
 namespace yali {
-
-// Starts a thread that takes none of the program's signals.
-Result<std::thread> StartThreadWithoutSignals(std::function<void()> body);
 
 // The thread starts with its first user and ends with its last.
 class Service {

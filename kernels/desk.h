@@ -1,4 +1,4 @@
-// Where streams hand a call to a leader's kernel, and wait for it to be done.
+// Where streams hand a call to a leader's kernel and wait for it to be done, or wait for a peer's transfer.
 #ifndef YALI_KERNELS_DESK_H_
 #define YALI_KERNELS_DESK_H_
 
@@ -7,8 +7,8 @@
 
 namespace yali {
 
-// A stream waits for any bit of kGateMask in the whole 64-bit word. Only streams and kernels write `state`, and they
-// reset it rather than count, so that a graph replays. Only the waiter's host writes `aborted`, and never clears it.
+// A stream waits for any bit of kGateMask in the whole 64-bit word. `state` is reset rather than counted, so that a
+// graph replays. Only the waiter's host writes `aborted`, and never clears it.
 struct alignas(8) Gate {
   uint32_t state;
   uint32_t aborted;
@@ -26,6 +26,13 @@ struct alignas(64) LeaderDesk {
   uint64_t rounds_of_calls;  // Less than `rounds` in the middle of a call.
   Gate ready[kMaxGpuRanks];  // Opened by each rank's stream, and shut by the leader's kernel.
   Gate go[kMaxGpuRanks];     // Set to kGateAwaited by each rank's stream, and opened by the leader's kernel.
+};
+
+// Where a rank's stream sleeps between the steps of its transfers. Whoever opens the gate has it take another step.
+struct alignas(64) Doorbell {
+  Gate gate;
+  uint32_t wanted;  // A bit for each peer whose letters are worth a step. 0 between calls.
+  uint64_t moves;   // Counts the steps that got somewhere.
 };
 
 }  // namespace yali

@@ -13,8 +13,11 @@ constexpr int kMaxGpuRanks = 32;
 // call which the departed rank had finished: it could not have, before every rank had published all its flags.
 struct alignas(8) Halt {
   uint32_t abort;
-  uint32_t gone;
+  uint32_t gone;  // The RankBit of each rank that has.
 };
+
+// Exact on GPUs. On the host, where there may be more ranks, several share a bit.
+YALI_PORTABLE constexpr uint32_t RankBit(int rank) { return 1U << (rank % kMaxGpuRanks); }
 
 enum class StallKind : uint32_t { kNone, kSlow, kTimeout, kGone, kMismatch, kStale };
 
@@ -23,7 +26,7 @@ struct Stall {
   uint32_t ranks;   // A bit for each rank that is missing, or whose buffer is stale.
   uint32_t opened;  // Whether those ranks had made the call.
   uint64_t call;
-  Signature signatures[kMaxGpuRanks];  // All ranks' for a mismatch; otherwise the first is the waiter's.
+  Signature signatures[kMaxGpuRanks];  // See Trouble.
 };
 
 struct KernelReport {

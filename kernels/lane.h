@@ -1,7 +1,8 @@
 // The one-shot, two-shot and ring protocols, as one lane of one rank runs them on the host or in a kernel.
 //
 // A Worker says how letters travel and how to wait for them:
-//   rank(), crew(), tables(), regions()
+//   rank(), crew(), tables()
+//   Find(location, rank, place)         as Resolve
 //   Own(a, b), own()                    keep two places where the whole crew can read them
 //   Ring(rank), Inbox(reader, writer)   scratch. If kPushes, each reader has its own copy of an inbox
 //   Announce(work), Post(flag, n)       publish, after all that the crew has written
@@ -19,15 +20,46 @@ namespace yali {
 
 enum class Progress : uint8_t { kDone, kBlocked, kFailed };
 
+// How far a lane has come in a call. It starts as zeros.
+struct Cursor {
+  enum class Phase : uint8_t { kOpen, kHeaders, kDirect, kStage, kCombine, kUnstage };
+
+  uint32_t tick;
+  Phase phase;
+
+  // Of a lane that is blocked in a two-shot or a ring.
+  YALI_PORTABLE bool HasStaged(uint32_t turn) const { return phase != Phase::kOpen && turn <= tick; }
+  YALI_PORTABLE bool HasHeaders() const { return phase > Phase::kHeaders; }
+};
+
 template <typename Worker>
 class Lane {
  public:
-  YALI_PORTABLE Lane(Worker& worker, const Work& work, uint32_t lane) : worker_(worker), work_(work), lane_(lane) {}
+  YALI_PORTABLE Lane(Worker& worker, const Work& work, uint32_t lane, Cursor from = {})
+      : worker_(worker), work_(work), lane_(lane), tick_(from.tick), phase_(from.phase) {}
 
   YALI_PORTABLE Progress Advance() { return work_.schedule.algorithm == Algorithm::kOneShot ? OneShot() : TwoShot(); }
 
+  YALI_PORTABLE Cursor cursor() const { return {tick_, phase_}; }
+
+  // Advance, for a worker that has no inboxes.
+  YALI_PORTABLE Progress TwoShot() {
+    if (phase_ == Phase::kOpen) {
+      worker_.Own({work_.recv, false}, {worker_.Ring(worker_.rank()), true});
+      StageTurn(0);
+      worker_.Announce(work_);  // Stands for the sequence flag of turn 0.
+      phase_ = Phase::kHeaders;
+    }
+    if (phase_ == Phase::kHeaders) {
+      if (const Progress headers = worker_.AwaitHeaders(work_); headers != Progress::kDone) return headers;
+      if (!FindBuffers()) return Progress::kFailed;
+      if (phase_ == Phase::kDirect && !CombineDirectly()) return Progress::kFailed;
+    }
+    return phase_ == Phase::kDirect ? worker_.Await(Flag::kGating, 1) : Stream();
+  }
+
  private:
-  enum class Phase : uint8_t { kOpen, kHeaders, kDirect, kStage, kCombine, kUnstage };
+  using Phase = Cursor::Phase;
 
   YALI_PORTABLE Piece PieceAt(uint32_t turn) const { return work_.schedule.At(work_.plan, lane_, turn); }
 
@@ -60,21 +92,6 @@ class Lane {
       Combine(team, work_, step, piece, Tables{tables.send, worker_.own(), tables.scalars});
     });
     return Progress::kDone;
-  }
-
-  YALI_PORTABLE Progress TwoShot() {
-    if (phase_ == Phase::kOpen) {
-      worker_.Own({work_.recv, false}, {worker_.Ring(worker_.rank()), true});
-      StageTurn(0);
-      worker_.Announce(work_);  // Stands for the sequence flag of turn 0.
-      phase_ = Phase::kHeaders;
-    }
-    if (phase_ == Phase::kHeaders) {
-      if (const Progress headers = worker_.AwaitHeaders(work_); headers != Progress::kDone) return headers;
-      if (!FindBuffers()) return Progress::kFailed;
-      if (phase_ == Phase::kDirect && !CombineDirectly()) return Progress::kFailed;
-    }
-    return phase_ == Phase::kDirect ? worker_.Await(Flag::kGating, 1) : Stream();
   }
 
   // Each tick stages one chunk, combines an earlier one and unstages one earlier still; with no lag, the same one.
@@ -124,15 +141,12 @@ class Lane {
   // Every rank reads the same headers, so all go on to the same phase.
   YALI_PORTABLE bool FindBuffers() {
     const Tables tables = worker_.tables();
-    const int ranks = work_.plan.ranks;
     bool staged = false;
     int stale = -1;
     worker_.EachRank([&](int peer) {
       const Header header = worker_.HeaderOf(peer);
-      char* ring = worker_.Ring(peer);
       staged |= header.Staged();
-      if (!Resolve(header.send, worker_.regions(), ranks, peer, ring, tables.send[peer]) ||
-          !Resolve(header.recv, worker_.regions(), ranks, peer, ring, tables.recv[peer])) {
+      if (!worker_.Find(header.send, peer, tables.send[peer]) || !worker_.Find(header.recv, peer, tables.recv[peer])) {
         stale = peer;
       }
       if (peer != worker_.rank()) return;
@@ -157,8 +171,8 @@ class Lane {
   Worker& worker_;
   const Work& work_;
   const uint32_t lane_;
-  uint32_t tick_ = 0;
-  Phase phase_ = Phase::kOpen;
+  uint32_t tick_;
+  Phase phase_;
 };
 
 }  // namespace yali

@@ -6,6 +6,18 @@
 
 namespace yali {
 
+// The same part of every rank's piece of a window.
+struct Strided {
+  char* base;
+  uint64_t stride;
+
+  template <typename T = char>
+  YALI_PORTABLE T* At(int rank) const {
+    return reinterpret_cast<T*>(base + rank * stride);
+  }
+  YALI_PORTABLE Strided Plus(uint64_t offset) const { return {base + offset, stride}; }
+};
+
 // A region's id and an offset in it. The heap is one region, and each registered buffer another.
 using Location = uint64_t;
 constexpr Location kStaged = 0;  // Peers cannot reach the buffer, so its rank copies it through scratch.

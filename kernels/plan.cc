@@ -27,6 +27,7 @@ constexpr Recipe kRecipes[] = {
     {kOwner, kRootAtRow, false},                                        // gather
     {kRootAtRow, kOwner, false},                                        // scatter
     {kAllAtRow, kAllAtRow, true},                                       // barrier: its count is 0
+    {kAllAtRow, kAllAtRow, true},                                       // all-to-all with counts: likewise
 };
 
 uint64_t BytesOf(const Plan& plan, Pattern pattern, int rank) {

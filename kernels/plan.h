@@ -71,6 +71,13 @@ struct Plan {
 // `slices` is among how many owners to divide a collective whose buffer is not made of a block for each rank.
 Plan MakePlan(Signature signature, int ranks, int slices);
 
+// A transfer is a collective of two, which the receiver runs.
+constexpr int kReceiver = 0;
+constexpr int kSender = 1;
+YALI_PORTABLE Plan PairPlan(uint64_t bytes) {
+  return {{Pick::kRoot, Pick::kRow}, {Pick::kRow, Pick::kFirst}, 2, kSender, 1, 1, bytes, bytes};
+}
+
 // How many bytes of the buffer of `rank` the plan reads, or writes.
 uint64_t SendBytes(const Plan& plan, int rank);
 uint64_t RecvBytes(const Plan& plan, int rank);

@@ -16,6 +16,10 @@ enum class Collective : uint8_t {
   kGather,
   kScatter,
   kBarrier,
+  kAllToAllV,  // Moves nothing: it shows that all ranks are in this call. Transfers carry the blocks.
+  // These two are between a pair of ranks.
+  kTransfer,
+  kBlockTransfer,  // One block of a kAllToAllV.
 };
 
 // Numbered as yaliDataType_t is.
@@ -49,10 +53,17 @@ struct Signature {
   uint64_t shape;
   uint64_t count;
 
+  // A transfer keeps both its ranks where a collective keeps its root.
+  static constexpr int kPairBase = 1 << 16;
+
   static constexpr Signature Of(Collective collective, uint64_t count, DataType type, RedOp op, int root = 0) {
     return {static_cast<uint64_t>(collective) | static_cast<uint64_t>(type) << 8U | static_cast<uint64_t>(op) << 16U |
                 static_cast<uint64_t>(root) << 32U,
             count};
+  }
+
+  static constexpr Signature Between(int sender, int receiver, Collective kind, uint64_t count, DataType type) {
+    return Of(kind, count, type, RedOp::kCopy, sender + receiver * kPairBase);
   }
 
   constexpr Collective collective() const { return static_cast<Collective>(shape & 0xffU); }
@@ -60,6 +71,10 @@ struct Signature {
   constexpr RedOp op() const { return static_cast<RedOp>(shape >> 16U & 0xffU); }
   constexpr int root() const { return static_cast<int>(shape >> 32U); }
   constexpr uint64_t bytes() const { return count * ElementBytes(type()); }
+
+  constexpr bool pairwise() const { return collective() >= Collective::kTransfer; }
+  constexpr int sender() const { return root() % kPairBase; }
+  constexpr int receiver() const { return root() / kPairBase; }
 
   YALI_PORTABLE bool operator==(const Signature& other) const { return shape == other.shape && count == other.count; }
 };

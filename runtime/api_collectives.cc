@@ -1,23 +1,19 @@
 // The C API: collectives.
-#include "runtime/handle.h"
+#include "runtime/call_group.h"
 
 using yali::Collective;
 using yali::Communicator;
+using yali::Number;
 
 static_assert(static_cast<int>(yali::DataType::kFloat8e5m2) == yaliFloat8e5m2);
 static_assert(static_cast<int>(yali::RedOp::kAvg) == yaliAvg);
 
 namespace {
 
-// A C program can pass any int for an enum, which C++ must not read as the enum.
-template <typename Enum>
-int64_t Number(const Enum& value) {
-  int32_t number = 0;
-  memcpy(&number, &value, sizeof number);
-  return number;
-}
-
 yaliResult_t Run(yaliComm_t comm, const char* function, const yali::Call& call, yaliStream_t stream) {
+  yali::CallGroup* group = yali::CallGroup::Current();
+  if (group != nullptr)
+    return group->Note(yali::With(comm, function, [&](auto&) { return group->Add(comm, call, stream); }));
   return yali::With(comm, function, [&](Communicator& communicator) { return communicator.Run(call, stream); });
 }
 

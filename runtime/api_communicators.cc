@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "bootstrap/join.h"
-#include "runtime/handle.h"
+#include "runtime/call_group.h"
 
 using yali::Code;
 using yali::Communicator;
@@ -54,8 +54,11 @@ YALI_EXPORT yaliResult_t yaliGetUniqueId(yaliUniqueId* id) {
 
 YALI_EXPORT yaliResult_t yaliCommInitRank(yaliComm_t* comm, int worldSize, yaliUniqueId id, int rank,
                                           const yaliConfig* config) {
-  return yali::Init(comm, config, {}, [&](const Options& /*options*/, const Deadline& deadline) {
-    return yali::JoinWithId(yali::BitCast<yali::UniqueId>(id), rank, worldSize, deadline);
+  if (comm != nullptr) *comm = nullptr;
+  return yali::SetUp(nullptr, [=, kept = yali::KeptConfig(config)] {
+    return yali::Init(comm, kept.get(), {}, [&](const Options& /*options*/, const Deadline& deadline) {
+      return yali::JoinWithId(yali::BitCast<yali::UniqueId>(id), rank, worldSize, deadline);
+    });
   });
 }
 
@@ -88,7 +91,9 @@ YALI_EXPORT yaliResult_t yaliCommAbort(yaliComm_t comm) {
 
 YALI_EXPORT yaliResult_t yaliCommDestroy(yaliComm_t comm) {
   // In the child of a fork the communicator goes on in the parent, and CUDA cannot be called.
-  if (comm != nullptr && !comm->communicator->Inherited()) delete comm;
+  if (comm == nullptr || comm->communicator->Inherited()) return yaliSuccess;
+  yali::CallGroup* group = yali::CallGroup::Current();
+  if (group == nullptr || !group->DestroyLater(comm)) delete comm;
   return yaliSuccess;
 }
 
@@ -111,7 +116,11 @@ YALI_EXPORT yaliResult_t yaliCommGetAsyncError(yaliComm_t comm) {
 }
 
 YALI_EXPORT yaliResult_t yaliCommSynchronize(yaliComm_t comm, yaliStream_t stream) {
-  return yali::With(comm, __func__, [&](Communicator& communicator) { return communicator.Synchronize(stream); });
+  return yali::With(comm, __func__, [&](Communicator& communicator) {
+    const yali::CallGroup* group = yali::CallGroup::Current();
+    if (group == nullptr || !group->Holds(comm)) return communicator.Synchronize(stream);
+    return yali::Error(Code::kInvalidUsage, "yaliCommSynchronize: calls of this communicator wait for yaliGroupEnd");
+  });
 }
 
 YALI_EXPORT int yaliCommGetFailedRanks(yaliComm_t comm, int* ranks, int capacity) {

@@ -1,6 +1,8 @@
 // The C API: communicators that are made from another.
+#include <array>
+
+#include "runtime/call_group.h"
 #include "runtime/groups.h"
-#include "runtime/handle.h"
 
 using yali::Code;
 using yali::Communicator;
@@ -11,9 +13,8 @@ namespace {
 
 // Bad arguments go into the options as a fault, so that the peers hear of them.
 template <typename Make>
-yaliResult_t Derive(yaliComm_t comm, const char* function, yaliComm_t* made, const yaliConfig* config,
-                    const Make& make) {
-  if (made != nullptr) *made = nullptr;
+yaliResult_t DeriveNow(yaliComm_t comm, const char* function, yaliComm_t* made, const yaliConfig* config,
+                       const Make& make) {
   bool exits = false;
   const yaliResult_t result = yali::With(comm, function, [&](Communicator& parent) -> Status {
     const auto turn = parent.Turn();
@@ -37,18 +38,30 @@ yaliResult_t Derive(yaliComm_t comm, const char* function, yaliComm_t* made, con
   return result;
 }
 
+template <typename Make>
+yaliResult_t Derive(yaliComm_t comm, const char* function, yaliComm_t* made, const yaliConfig* config,
+                    const Make& make) {
+  if (made != nullptr) *made = nullptr;
+  return yali::SetUp(
+      comm, [=, kept = yali::KeptConfig(config)] { return DeriveNow(comm, function, made, kept.get(), make); });
+}
+
 }  // namespace
 
 YALI_EXPORT yaliResult_t yaliCommSplit(yaliComm_t comm, int color, int key, yaliComm_t* group,
                                        const yaliConfig* config) {
-  return Derive(comm, __func__, group, config, [&](Communicator& parent, Options options) {
+  return Derive(comm, __func__, group, config, [=](Communicator& parent, Options options) {
     return yali::Split(parent, color, key, std::move(options));
   });
 }
 
 YALI_EXPORT yaliResult_t yaliCommShrink(yaliComm_t comm, const int* exclude, int excludeCount, yaliComm_t* survivors,
                                         const yaliConfig* config) {
-  return Derive(comm, __func__, survivors, config, [&](Communicator& parent, const Options& options) {
-    return yali::Shrink(parent, exclude, excludeCount, options);
+  // In a group, the program's array may be gone by the time that this runs.
+  std::array<int, yali::kMaxRanks> kept{};
+  if (exclude != nullptr && excludeCount <= yali::kMaxRanks)
+    std::copy_n(exclude, std::max(excludeCount, 0), kept.begin());
+  return Derive(comm, __func__, survivors, config, [=](Communicator& parent, const Options& options) {
+    return yali::Shrink(parent, exclude != nullptr ? kept.data() : nullptr, excludeCount, options);
   });
 }

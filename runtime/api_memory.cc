@@ -1,13 +1,26 @@
 // The C API: memory that peers reach in place.
-#include "runtime/handle.h"
+#include "runtime/call_group.h"
 
+using yali::Buffers;
 using yali::Communicator;
 
-YALI_EXPORT yaliResult_t yaliMemAlloc(yaliComm_t comm, void** pointer, size_t bytes) {
-  return yali::With(comm, __func__, [&](Communicator& communicator) {
-    const auto turn = communicator.Turn();
-    return communicator.buffers().Allocate(pointer, bytes);
+namespace {
+
+template <typename Body>
+yaliResult_t Collectively(yaliComm_t comm, const char* function, const Body& body) {
+  return yali::SetUp(comm, [=] {
+    return yali::With(comm, function, [&](Communicator& communicator) {
+      const auto turn = communicator.Turn();
+      return body(communicator.buffers());
+    });
   });
+}
+
+}  // namespace
+
+YALI_EXPORT yaliResult_t yaliMemAlloc(yaliComm_t comm, void** pointer, size_t bytes) {
+  if (pointer != nullptr && yali::CallGroup::Current() != nullptr) *pointer = nullptr;
+  return Collectively(comm, __func__, [=](Buffers& buffers) { return buffers.Allocate(pointer, bytes); });
 }
 
 YALI_EXPORT yaliResult_t yaliMemFree(yaliComm_t comm, void* pointer) {
@@ -15,15 +28,9 @@ YALI_EXPORT yaliResult_t yaliMemFree(yaliComm_t comm, void* pointer) {
 }
 
 YALI_EXPORT yaliResult_t yaliMemRegister(yaliComm_t comm, void* pointer, size_t bytes) {
-  return yali::With(comm, __func__, [&](Communicator& communicator) {
-    const auto turn = communicator.Turn();
-    return communicator.buffers().Register(pointer, bytes);
-  });
+  return Collectively(comm, __func__, [=](Buffers& buffers) { return buffers.Register(pointer, bytes); });
 }
 
 YALI_EXPORT yaliResult_t yaliMemDeregister(yaliComm_t comm, void* pointer) {
-  return yali::With(comm, __func__, [&](Communicator& communicator) {
-    const auto turn = communicator.Turn();
-    return communicator.buffers().Deregister(pointer);
-  });
+  return Collectively(comm, __func__, [=](Buffers& buffers) { return buffers.Deregister(pointer); });
 }

@@ -3,6 +3,15 @@
 #include "runtime/explain.h"
 
 namespace yali {
+namespace {
+
+Status CheckElements(const char* what, uint64_t count, DataType type) {
+  if (count <= kMaxBufferBytes && count * ElementBytes(type) <= kMaxBufferBytes) return {};
+  return Error(Code::kInvalidArgument, "{} of {} x {} is more than the limit of {} bytes", what, count, NameOf(type),
+               kMaxBufferBytes);
+}
+
+}  // namespace
 
 Status CheckPointer(const char* name, const void* pointer, uint64_t bytes, DataType type) {
   if (bytes == 0) return {};
@@ -39,11 +48,40 @@ Result<Signature> SignatureOf(const Call& call, int ranks, const ScalarOp* scala
   if (call.root < 0 || call.root >= ranks) {
     return Error(Code::kInvalidArgument, "the root is {}, and there are {} ranks", call.root, ranks);
   }
-  if (call.count > kMaxBufferBytes || call.count * ElementBytes(type) > kMaxBufferBytes) {
-    return Error(Code::kInvalidArgument, "a count of {} x {} is more than the limit of {} bytes", call.count,
-                 NameOf(type), kMaxBufferBytes);
-  }
+  YALI_TRY(CheckElements("a count", call.count, type));
   return Signature::Of(call.collective, call.count, type, op, call.root);
+}
+
+Result<Signature> SignatureOf(const TransferCall& call, int rank, int ranks) {
+  YALI_ASSIGN(const DataType type, TypeOf(call.type));
+  if (call.peer < 0 || call.peer >= ranks) {
+    return Error(Code::kInvalidArgument, "the peer is {}, and there are {} ranks", call.peer, ranks);
+  }
+  YALI_TRY(CheckElements("a count", call.count, type));
+  return Signature::Between(call.sends ? rank : call.peer, call.sends ? call.peer : rank, call.kind, call.count, type);
+}
+
+Result<std::vector<TransferCall>> TransfersOf(const Blocks& send, const Blocks& recv, int64_t type, int ranks) {
+  YALI_ASSIGN(const DataType element, TypeOf(type));
+  std::vector<TransferCall> calls;
+  for (const bool sends : {true, false}) {
+    const Blocks& side = sends ? send : recv;
+    if (side.counts == nullptr) return Error(Code::kInvalidArgument, "`{}Counts` is NULL", sends ? "send" : "recv");
+    uint64_t packed = 0;
+    for (int peer = 0; peer < ranks; ++peer) {
+      const uint64_t offset = side.offsets != nullptr ? side.offsets[peer] : packed;
+      const uint64_t count = side.counts[peer];
+      YALI_TRY(CheckElements("a count", count, element));
+      const char* block = nullptr;
+      if (count != 0 && side.buffer != nullptr) {
+        YALI_TRY(CheckElements("an offset", offset, element));
+        block = static_cast<const char*>(side.buffer) + offset * ElementBytes(element);
+      }
+      calls.push_back({Collective::kBlockTransfer, sends, block, count, type, peer});
+      packed += count;
+    }
+  }
+  return calls;
 }
 
 Status CheckBuffers(const Call& call, const Plan& plan, int rank) {

@@ -1,4 +1,4 @@
-// A collective as the program made it, and the checks that need nothing but its arguments.
+// A call as the program made it, and the checks that need nothing but its arguments.
 #ifndef YALI_RUNTIME_CALL_H_
 #define YALI_RUNTIME_CALL_H_
 
@@ -24,9 +24,32 @@ struct Call {
   int root = 0;
 };
 
+// A send or a receive.
+struct TransferCall {
+  Collective kind;
+  bool sends;
+  const void* buffer;
+  uint64_t count;
+  int64_t type;
+  int peer;
+
+  const char* name() const { return kind == Collective::kBlockTransfer ? "all_to_all_v" : sends ? "send" : "receive"; }
+};
+
+// One side of an all-to-all with counts. Without offsets, the blocks follow each other.
+struct Blocks {
+  const void* buffer;
+  const size_t* counts;
+  const size_t* offsets;
+};
+
+// The transfers that make up an all-to-all with counts.
+Result<std::vector<TransferCall>> TransfersOf(const Blocks& send, const Blocks& recv, int64_t type, int ranks);
+
 Result<DataType> TypeOf(int64_t type);
 // `scalar_op` is the program's own op that the call names, if it names one.
 Result<Signature> SignatureOf(const Call& call, int ranks, const ScalarOp* scalar_op);
+Result<Signature> SignatureOf(const TransferCall& call, int rank, int ranks);
 
 // `name` is for the message.
 Status CheckPointer(const char* name, const void* pointer, uint64_t bytes, DataType type);

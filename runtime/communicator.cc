@@ -6,10 +6,55 @@ namespace yali {
 Status Communicator::Run(const Call& call, Stream stream) {
   const std::lock_guard lock(calling_);
   Work work;
-  // A refused call fails the communicator, or this rank's next call would be paired with its peers' last.
-  if (const Status bad = Prepare(call, work); !bad.ok()) return health_->Refuse(bad.Within(NameOf(call.collective)));
+  YALI_TRY(Admit(call, work));
+  return engine_->Run(work, stream);
+}
+
+Result<Work> Communicator::Admit(const Call& call) {
+  const std::lock_guard lock(calling_);
+  Work work;
+  YALI_TRY(Admit(call, work));
+  return work;
+}
+
+Status Communicator::Run(const Work& work, Stream stream) {
+  const std::lock_guard lock(calling_);
   YALI_TRY(health_->Check());
   return engine_->Run(work, stream);
+}
+
+// A refused call fails the communicator, or this rank's next call would be paired with its peers' last.
+Status Communicator::Admit(const Call& call, Work& work) {
+  if (const Status bad = Prepare(call, work); !bad.ok()) return health_->Refuse(bad.Within(NameOf(call.collective)));
+  return health_->Check();
+}
+
+Status Communicator::Admit(std::span<const TransferCall> calls, std::vector<Request>& requests) {
+  const std::lock_guard lock(calling_);
+  for (const TransferCall& call : calls) {
+    const Result<Request> request =
+        requests.size() < kMaxTransfers
+            ? Prepare(call)
+            : Error(Code::kInvalidUsage, "a group may hold {} sends and receives of one communicator", kMaxTransfers);
+    if (!request.ok()) return health_->Refuse(request.status().Within(call.name()));
+    requests.push_back(*request);
+  }
+  return health_->Check();
+}
+
+Status Communicator::Run(std::vector<Request> requests, std::span<const Stream> streams) {
+  const std::lock_guard lock(device() == kHostDevice ? shipping_ : calling_);
+  YALI_TRY(health_->Check());
+  const Result<Shipment> shipment = Pack(std::move(requests), rank(), size(), tuning_.wires);
+  return shipment.ok() ? engine_->Run(*shipment, streams) : health_->Refuse(shipment.status());
+}
+
+Result<Request> Communicator::Prepare(const TransferCall& call) {
+  const char* name = call.sends ? "send" : "receive";
+  YALI_ASSIGN(const Signature signature, SignatureOf(call, rank(), size()));
+  YALI_TRY(CheckPointer(name, call.buffer, signature.bytes(), signature.type()));
+  YALI_ASSIGN(const Location location, buffers_->LocationOf(name, call.buffer, signature.bytes()));
+  return Request{signature, call.sends, static_cast<const char*>(call.buffer), location};
 }
 
 Status Communicator::Prepare(const Call& call, Work& work) {

@@ -36,7 +36,17 @@ class Communicator {
 
   Health& health() { return *health_; }
 
+  // The same on every rank, and for no other communicator.
+  uint64_t token() const { return facts_[0].token; }
+
   Status Run(const Call& call, Stream stream);
+  // The same in two parts, for calls in a group.
+  Result<Work> Admit(const Call& call);
+  Status Run(const Work& work, Stream stream);
+  // Adds to `requests`, which then run together.
+  Status Admit(std::span<const TransferCall> calls, std::vector<Request>& requests);
+  Status Run(std::vector<Request> requests, std::span<const Stream> streams);
+
   Status Synchronize(Stream stream);
 
   // These concern this rank alone, so an error in them does not fail the communicator.
@@ -58,7 +68,10 @@ class Communicator {
   Status Start(const Deadline& deadline);
   void Observe();
 
+  // With the turn held.
+  Status Admit(const Call& call, Work& work);
   Status Prepare(const Call& call, Work& work);
+  Result<Request> Prepare(const TransferCall& call);
 
   // In the order in which they are made. Each may use those above it.
   const std::unique_ptr<Links> links_;
@@ -74,6 +87,7 @@ class Communicator {
   std::string description_;
 
   std::mutex calling_;
+  std::mutex shipping_;              // Takes the place of `calling_` while transfers run on the host.
   std::optional<Signature> shaped_;  // Programs repeat a call, and then its shape need not be worked out again.
   Shape shape_{};
   ScalarOps ops_;

@@ -37,6 +37,7 @@ struct Board {
   std::atomic<uint64_t> program_fault;
   alignas(64) KernelReport report;
   LeaderDesk desk;
+  Doorbell doorbell;
   Booth booth;
 };
 static_assert(sizeof(Board) <= 8192);

@@ -3,8 +3,10 @@
 #define YALI_RUNTIME_ENGINE_H_
 
 #include <memory>
+#include <span>
 
 #include "runtime/health.h"
+#include "runtime/shipment.h"
 #include "runtime/tuning.h"
 
 struct CUstream_st;
@@ -46,8 +48,10 @@ class Engine {
   // Whether the executor can reach a buffer that is not in the heap.
   virtual Status CheckBuffer(const void* pointer, uint64_t bytes) const = 0;
 
-  // These three fail the communicator where they fail, a call during capture aside.
+  // These four fail the communicator where they fail, a call during capture aside.
   virtual Status Run(const Work& work, Stream stream) = 0;
+  // In order on all of `streams`. On the host it may run beside a collective.
+  virtual Status Run(const Shipment& shipment, std::span<const Stream> streams) = 0;
   virtual Status Synchronize(Stream stream) = 0;
   // Waits for all the calls that have been made or replayed.
   virtual Status Drain() = 0;
@@ -75,6 +79,8 @@ Result<std::unique_ptr<Engine>> StartGpuEngine(const EngineParts& parts, const E
 
 // Resolves `device`, which may be kAutoDevice, and adds what there is to say of a GPU to `facts`.
 Status ChooseDevice(int device, int local_rank, RankFacts& facts);
+// Returns a function that gives another thread the CUDA context which this one has now. Neither starts CUDA.
+std::function<void()> LendContext();
 
 }  // namespace yali
 

@@ -9,6 +9,7 @@ std::string Arguments(Signature signature) {
   constexpr const char* kOps[] = {"sum", "prod", "max", "min", "avg", "pre-multiplied sum"};
   const Collective collective = signature.collective();
   if (collective == Collective::kBarrier) return "";
+  if (collective == Collective::kAllToAllV) return fmt::format(" ({})", NameOf(signature.type()));
   std::string text = fmt::format(" ({} x {}", signature.count, NameOf(signature.type()));
   if (signature.op() < RedOp::kCopy) text += fmt::format(", {}", kOps[static_cast<int>(signature.op())]);
   if (collective == Collective::kReduce || collective == Collective::kBroadcast || collective == Collective::kGather ||
@@ -23,6 +24,7 @@ const char* Has(const std::vector<int>& ranks) { return ranks.size() == 1 ? "has
 std::string Absence(const Trouble& trouble, const Facts& facts) {
   const std::string who = NameRanks(trouble.ranks, facts);
   if (trouble.opened) return fmt::format("{} {} called it but stopped part-way", who, Has(trouble.ranks));
+  if (trouble.signatures[0].pairwise()) return fmt::format("{} has not made the matching call", who);
   std::string text = fmt::format("{} {} not called it", who, Has(trouble.ranks));
   if (trouble.call <= 1) return text;
   return fmt::format("{}; {} last call was #{}", text, trouble.ranks.size() == 1 ? "its" : "their", trouble.call - 1);
@@ -53,6 +55,36 @@ Status Mismatch(const Trouble& trouble) {
   return {Code::kMismatch, text, blamed};
 }
 
+const char* Within(Signature transfer) {
+  return transfer.collective() == Collective::kBlockTransfer ? " in all_to_all_v" : "";
+}
+
+std::string NameCall(const Trouble& trouble, int witness) {
+  const Signature call = trouble.signatures[0];
+  if (!call.pairwise()) return fmt::format("{} #{}{}", NameOf(call.collective()), trouble.call, Arguments(call));
+  if (call.sender() == witness) {
+    return fmt::format("send #{} from rank {} to rank {}{}{}", trouble.call, witness, call.receiver(), Arguments(call),
+                       Within(call));
+  }
+  return fmt::format("receive #{} on rank {} from rank {}{}{}", trouble.call, witness, call.sender(), Arguments(call),
+                     Within(call));
+}
+
+// Of two, neither is more likely to be right.
+Status PairMismatch(const Trouble& trouble, int witness) {
+  const bool sends = trouble.signatures[0].sender() == witness;
+  return ExplainMismatch(trouble.signatures[sends ? 0 : 1], trouble.signatures[sends ? 1 : 0])
+      .Within(fmt::format("transfer #{}", trouble.call));
+}
+
+// The others' going does not concern a transfer.
+Departures Among(const std::vector<int>& ranks, Departures departures) {
+  const auto other = [&](int rank) { return std::ranges::count(ranks, rank) == 0; };
+  std::erase_if(departures.died, other);
+  std::erase_if(departures.left, other);
+  return departures;
+}
+
 Status Gone(const std::string& call, const Facts& facts, const Departures& departures) {
   if (!departures.died.empty()) {
     return Error(Code::kPeerFailed, "{} failed: {} {} died, or left by exiting without yaliCommDestroy", call,
@@ -67,8 +99,9 @@ Status Gone(const std::string& call, const Facts& facts, const Departures& depar
 }  // namespace
 
 const char* NameOf(Collective collective) {
-  constexpr const char* kNames[] = {"all_reduce", "reduce", "reduce_scatter", "all_gather", "broadcast",
-                                    "all_to_all", "gather", "scatter",        "barrier"};
+  constexpr const char* kNames[] = {"all_reduce", "reduce",       "reduce_scatter",  "all_gather",
+                                    "broadcast",  "all_to_all",   "gather",          "scatter",
+                                    "barrier",    "all_to_all_v", "send or receive", "all_to_all_v"};
   const auto index = static_cast<size_t>(collective);
   return index < std::size(kNames) ? kNames[index] : "an unknown call";
 }
@@ -102,6 +135,16 @@ Trouble TroubleFrom(const Stall& stall, int ranks) {
       stall.kind, stall.call, {stall.signatures, stall.signatures + ranks}, RanksIn(stall.ranks), stall.opened != 0};
 }
 
+Status ExplainMismatch(Signature send, Signature receive) {
+  const int sender = send.sender();
+  const int receiver = send.receiver();
+  std::vector<int> blamed = {std::min(sender, receiver)};
+  if (sender != receiver) blamed.push_back(std::max(sender, receiver));
+  return Error(Code::kMismatch, "rank {} sends {} x {}{}, but rank {} receives {} x {}{}", sender, send.count,
+               NameOf(send.type()), Within(send), receiver, receive.count, NameOf(receive.type()), Within(receive))
+      .Blaming(blamed);
+}
+
 Status ExplainProgramFault(uint64_t fault, int witness, const Facts& facts, const Departures& departures) {
   const std::string wait = fmt::format("a wait in a kernel of rank {}", witness);
   const auto code = static_cast<Code>(fault & 0xffU);
@@ -126,13 +169,13 @@ Status ExplainProgramFault(uint64_t fault, int witness, const Facts& facts, cons
 }
 
 Status Explain(const Trouble& trouble, int witness, const Facts& facts, const Departures& departures) {
-  const Signature signature = trouble.signatures[0];
-  const std::string call = fmt::format("{} #{}{}", NameOf(signature.collective()), trouble.call, Arguments(signature));
+  const bool pairwise = trouble.signatures[0].pairwise();
+  const std::string call = NameCall(trouble, witness);
   switch (trouble.kind) {
     case StallKind::kMismatch:
-      return Mismatch(trouble);
+      return pairwise ? PairMismatch(trouble, witness) : Mismatch(trouble);
     case StallKind::kGone:
-      return Gone(call, facts, departures);
+      return Gone(call, facts, pairwise ? Among(trouble.ranks, departures) : departures);
     case StallKind::kStale:
       return Error(Code::kInvalidUsage, "{} failed: it uses a buffer that {} {} deregistered; capture the graph again",
                    call, NameRanks(trouble.ranks, facts), Has(trouble.ranks))

@@ -14,9 +14,10 @@ const char* NameOf(DataType type);
 struct Trouble {
   StallKind kind;
   uint64_t call;
-  std::vector<Signature> signatures;  // All ranks' for a mismatch; otherwise the first is the witness's.
-  std::vector<int> ranks;             // Those that were missing, or whose buffer was stale.
-  bool opened;                        // Whether they had made the call.
+  // The first is the witness's. For a mismatch they are all ranks', or of a transfer, the witness's and its peer's.
+  std::vector<Signature> signatures;
+  std::vector<int> ranks;  // Those that were missing, or whose buffer was stale.
+  bool opened;             // Whether they had made the call.
 };
 
 std::vector<int> RanksIn(uint32_t bits);
@@ -29,6 +30,9 @@ struct Departures {
 };
 
 Status Explain(const Trouble& trouble, int witness, const Facts& facts, const Departures& departures);
+
+// Of the two ends of one transfer.
+Status ExplainMismatch(Signature send, Signature receive);
 
 // See Board::program_fault.
 Status ExplainProgramFault(uint64_t fault, int witness, const Facts& facts, const Departures& departures);

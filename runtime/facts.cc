@@ -22,6 +22,7 @@ std::string Encode(const RankFacts& facts) {
   message.set_host(Printable(facts.host));
   message.set_pid(facts.pid);
   message.set_process(facts.process);
+  message.set_token(facts.token);
   message.set_timeout_seconds(facts.timeout_seconds);
   message.set_algorithm(static_cast<int>(facts.algorithm));
   message.set_disable_ipc(facts.disable_ipc);
@@ -41,6 +42,7 @@ RankFacts Decode(const setup::RankFacts& message) {
   return {.host = message.host(),
           .pid = message.pid(),
           .process = message.process(),
+          .token = message.token(),
           .timeout_seconds = message.timeout_seconds(),
           .algorithm = static_cast<ForcedAlgorithm>(message.algorithm()),
           .disable_ipc = message.disable_ipc(),
@@ -79,6 +81,7 @@ RankFacts OwnFacts(const Settings& settings) {
   facts.host = host;
   facts.pid = getpid();
   facts.process = ProcessToken();
+  randombytes_buf(&facts.token, sizeof facts.token);
   facts.timeout_seconds = settings.timeout_seconds;
   facts.algorithm = settings.algorithm;
   facts.disable_ipc = settings.disable_ipc;

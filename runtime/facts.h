@@ -15,6 +15,7 @@ struct RankFacts {
   std::string host;
   int pid = 0;
   uint64_t process = 0;  // Equal for threads of one process.
+  uint64_t token = 0;    // Random. Rank 0's puts communicators in an order that every process agrees on.
   double timeout_seconds = 0;
   ForcedAlgorithm algorithm = ForcedAlgorithm::kNone;
   bool disable_ipc = false;

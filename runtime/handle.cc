@@ -61,6 +61,11 @@ yaliResult_t Record(yaliComm_t comm, const Status& failure) {
   return static_cast<yaliResult_t>(failure.code());
 }
 
+yaliResult_t Recall(const Status& failure) {
+  thread_error = failure.message();
+  return static_cast<yaliResult_t>(failure.code());
+}
+
 const char* LastError(yaliComm_t comm) {
   if (comm == nullptr || comm->communicator->Inherited()) return thread_error.c_str();
   {

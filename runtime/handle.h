@@ -4,6 +4,7 @@
 
 #include <yali/yali.h>
 
+#include <algorithm>
 #include <exception>
 #include <list>
 #include <new>
@@ -30,6 +31,8 @@ namespace yali {
 // logged.
 yaliResult_t Record(yaliComm_t comm, const Status& failure);
 const char* LastError(yaliComm_t comm);
+// Makes a failure that has been recorded the last of this thread.
+yaliResult_t Recall(const Status& failure);
 
 // Runs `body`, which returns a Status. No exception leaves the library.
 template <typename Body>
@@ -53,6 +56,27 @@ yaliResult_t With(yaliComm_t comm, const char* function, const Body& body) noexc
     return Guard(nullptr, [&] { return Unusable(comm, function); });
   return Guard(comm, [&] { return body(*comm->communicator); });
 }
+
+// A C program can pass any int for an enum, which C++ must not read as the enum.
+template <typename Enum>
+int64_t Number(const Enum& value) {
+  int32_t number = 0;
+  memcpy(&number, &value, sizeof number);
+  return number;
+}
+
+// A config, or the lack of one, for a call that runs later.
+class KeptConfig {
+ public:
+  explicit KeptConfig(const yaliConfig* config) : given_(config != nullptr) {
+    if (given_) memcpy(&config_, config, std::clamp(config->size, sizeof config_.size, sizeof config_));
+  }
+  const yaliConfig* get() const { return given_ ? &config_ : nullptr; }
+
+ private:
+  bool given_;
+  yaliConfig config_{};
+};
 
 // Lays `config`, which may be null, over `settings`.
 Status ApplyConfig(const yaliConfig* config, Settings& settings);

@@ -109,8 +109,9 @@ void Health::Warn(const Trouble& trouble) const {
 void Health::MarkGone(int rank, Presence how) {
   Presence here = Presence::kHere;
   control_.board(rank).presence.compare_exchange_strong(here, how);
-  std::atomic_ref(control_.halt().gone).store(1);  // After the above, so that whoever sees it finds out who.
-  if (!woken_for_gone_.exchange(true)) wake_(false);
+  std::atomic_ref(control_.halt().gone)
+      .fetch_or(RankBit(rank));  // After the above, so that whoever sees it finds out who.
+  wake_(false);
 }
 
 Departures Health::WhoHasGone() const {

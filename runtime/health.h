@@ -21,6 +21,7 @@ class Health {
 
   bool Aborted() const { return std::atomic_ref(control_.halt().abort).load(std::memory_order_acquire) != 0; }
   bool AnyGone() const { return std::atomic_ref(control_.halt().gone).load(std::memory_order_acquire) != 0; }
+  bool Gone(int rank) const { return control_.board(rank).presence.load() != Presence::kHere; }
 
   // For the program.
   Status Check() { return Aborted() ? Tell() : Status(); }
@@ -59,7 +60,6 @@ class Health {
   const Control& control_;
   const Facts& facts_;
   const std::function<void(bool)> wake_;
-  std::atomic<bool> woken_for_gone_ = false;
 
   std::mutex mutex_;
   Status failure_;

@@ -1,63 +1,145 @@
-// Runs calls on the calling thread, and decides how it waits: spin briefly, then yield, then sleep.
-#include <sched.h>
-
-#include <algorithm>
-
+// Runs calls on the calling thread.
+#include "kernels/courier.h"
+#include "kernels/host/hands.h"
 #include "kernels/host/worker.h"
-#include "runtime/engine.h"
+#include "runtime/host_wait.h"
 
 namespace yali {
 namespace {
 
-void Relax() {
-#ifdef __x86_64__
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
+// Processors fetch cache lines in pairs.
+constexpr uint64_t kLinePair = 128;
+
+struct CollectiveWait {
+  bool Moved() {
+    progress = worker.Advance();
+    return progress != Progress::kBlocked || worker.waits() != waits;
+  }
+  bool Deserted() const { return health.AnyGone(); }
+  Trouble Describe(StallKind kind) const { return {kind, call, {signature}, worker.Missing(), worker.Opened()}; }
+  void Sleep(double seconds) const { worker.Sleep(seconds); }
+
+  HostWorker& worker;
+  const Health& health;
+  const Signature& signature;
+  uint64_t call;
+  Progress progress;
+  uint64_t waits = 0;
+};
+
+Trouble TroubleFrom(const Snag& snag, StallKind kind) {
+  return {kind,
+          snag.number,
+          {snag.ours, snag.theirs},
+          {kind == StallKind::kStale ? snag.ours.sender() : snag.peer},
+          snag.opened};
 }
+
+struct TransferWait {
+  bool Moved() {
+    if (!sweep.moved && !sweep.failed) sweep = courier.Advance(snag);
+    return sweep.moved || sweep.failed;
+  }
+
+  // Leaves `snag` at the first transfer whose peer has gone, or else at the first of all.
+  bool Deserted() {
+    bool first = true;
+    bool gone = false;
+    if (sweep.failed) return false;
+    courier.EachSnag([&](const Snag& one) {
+      gone = health.Gone(one.peer);
+      if (std::exchange(first, false) || gone) snag = one;
+      return !gone;
+    });
+    return gone;
+  }
+
+  Trouble Describe(StallKind kind) const { return TroubleFrom(snag, kind); }
+  void Sleep(double seconds) {
+    door.SleepUnless([&] { return Moved() || health.Aborted() || Deserted(); }, seconds);
+  }
+
+  const Courier<HostHands>& courier;
+  const Health& health;
+  Bell& door;
+  Sweep sweep{};
+  Snag snag{};
+};
+
+// Where each thing lies in a rank's scratch. The collectives' bell is first.
+struct Layout {
+  Layout(const Tuning& tuning, uint64_t ranks)
+      : letter_bytes(RoundUp(sizeof(Letter) + tuning.inbox, kLinePair)),
+        ring(letters + 2 * letter_bytes),
+        wire_letters(ring + tuning.ring),
+        wire_rings(wire_letters + WireLetterBytes(2 * ranks)),
+        end(wire_rings + (ranks - 1) * tuning.wires.shape.RingBytes()) {}
+
+  uint64_t door = kLinePair;
+  uint64_t letters = 2 * kLinePair;
+  uint64_t letter_bytes;
+  uint64_t ring;
+  uint64_t wire_letters;
+  uint64_t wire_rings;
+  uint64_t end;
+};
 
 class HostEngine final : public Engine {
  public:
   explicit HostEngine(const EngineParts& parts)
-      : parts_(parts),
-        letter_bytes_(RoundUp(sizeof(Letter) + parts.tuning.inbox, kLinePair)),
-        scratch_(HostMemory(), kLinePair + 2 * letter_bytes_ + parts.tuning.ring),
-        crowded_(parts.links.size() > sysconf(_SC_NPROCESSORS_ONLN)) {}
+      : parts_(parts), layout_(parts.tuning, parts.links.size()), scratch_(HostMemory(), layout_.end), waiter_(parts) {}
 
   Status Start(const Exchange& exchange) {
     YALI_TRY(scratch_.GrowTo(parts_.links, exchange, scratch_.stride()));
+    const Strided scratch{scratch_.Part(0), scratch_.stride()};
+    const int size = parts_.links.size();
     std::vector<HostPost> posts;
-    for (int rank = 0; rank < parts_.links.size(); ++rank) {
-      char* letters = scratch_.Part(rank) + kLinePair;
-      posts.push_back({reinterpret_cast<Bell*>(scratch_.Part(rank)),
-                       {letters, letters + letter_bytes_},
-                       letters + 2 * letter_bytes_});
+    for (int rank = 0; rank < size; ++rank) {
+      char* letters = scratch.At(rank) + layout_.letters;
+      posts.push_back(
+          {scratch.At<Bell>(rank), {letters, letters + layout_.letter_bytes}, scratch.At(rank) + layout_.ring});
     }
     // The host has no regions but the heap, whose id is 1.
     regions_.resize(2 * posts.size());
+    wires_.resize(2 * posts.size());
     worker_.emplace(parts_.links.rank(), std::move(posts), regions_.data(), &parts_.control.halt(),
                     parts_.hooks.first_epoch);
+    hands_.emplace(parts_.control.halt(), scratch.Plus(layout_.door));
+    wiring_ = {parts_.links.rank(),
+               size,
+               parts_.tuning.wires.shape,
+               scratch.Plus(layout_.wire_letters),
+               scratch.Plus(layout_.wire_rings),
+               regions_.data(),
+               wires_.data()};
     return {};
   }
 
   Status CheckBuffer(const void* /*pointer*/, uint64_t /*bytes*/) const override { return {}; }
 
   Status Run(const Work& work, Stream /*stream*/) override {
-    ++calls_;
     worker_->Begin(work);
-    Progress progress = worker_->Advance();
-    while (progress == Progress::kBlocked) {
-      const uint64_t waits = worker_->waits();
-      const auto moved = [&] {
-        progress = worker_->Advance();
-        return progress != Progress::kBlocked || worker_->waits() != waits;
-      };
-      if (!SpinUntil(moved)) YALI_TRY(SleepUntil(moved, work));
+    CollectiveWait wait{*worker_, parts_.health, work.header.signature, ++calls_, worker_->Advance()};
+    while (wait.progress == Progress::kBlocked) {
+      wait.waits = worker_->waits();
+      YALI_TRY(waiter_.UntilMoved(wait));
     }
-    if (progress == Progress::kDone) return {};
+    if (wait.progress == Progress::kDone) return {};
     if (worker_->fault() == StallKind::kNone) return parts_.health.Check();
     return parts_.health.Fail(Trouble{worker_->fault(), calls_, worker_->Signatures(), {worker_->stale_rank()}, true});
+  }
+
+  Status Run(const Shipment& shipment, std::span<const Stream> /*streams*/) override {
+    const Courier<HostHands> courier(*hands_, wiring_, shipment.manifest(), 0, 1);
+    TransferWait wait{courier, parts_.health, hands_->Door(wiring_.rank)};
+    courier.Begin();
+    do {
+      wait.sweep = {};
+      if (!wait.Moved()) YALI_TRY(waiter_.UntilMoved(wait));
+    } while (!wait.sweep.failed && wait.sweep.waiting != 0);
+    if (!wait.sweep.failed) return {};
+    if (wait.snag.kind == StallKind::kNone) return parts_.health.Check();
+    return parts_.health.Fail(wait.Describe(wait.snag.kind));
   }
 
   Status Synchronize(Stream /*stream*/) override { return {}; }
@@ -71,59 +153,24 @@ class HostEngine final : public Engine {
     return {};
   }
 
-  void Wake(bool /*failed*/) override { worker_->WakeAll(); }
+  // Any rank's going ends a collective, so only the first need wake one.
+  void Wake(bool failed) override {
+    if (failed || !woken_for_gone_.exchange(true)) worker_->WakeAll();
+    hands_->Door(wiring_.rank).Ring();
+  }
 
  private:
-  // Processors fetch cache lines in pairs.
-  static constexpr uint64_t kLinePair = 128;
-
-  // Where there are more ranks than cores, the awaited rank may need this very core.
-  template <typename Predicate>
-  bool SpinUntil(const Predicate& moved) const {
-    constexpr int kSpins = 256;
-    for (int spin = 0; spin < (crowded_ ? 0 : kSpins); ++spin) {
-      Relax();
-      if (moved()) return true;
-    }
-    const Deadline yielding(crowded_ ? 100e-6 : 500e-6);
-    do {
-      sched_yield();
-      if (moved()) return true;
-    } while (!yielding.Passed());
-    return false;
-  }
-
-  template <typename Predicate>
-  Status SleepUntil(const Predicate& moved, const Work& work) {
-    // In case the rank that should wake this one dies first.
-    constexpr double kLongestSleep = 0.25;
-    Health& health = parts_.health;
-    const Deadline deadline(parts_.facts[parts_.links.rank()].timeout_seconds);
-    for (bool warned = false;; worker_->Sleep(std::clamp(deadline.Remaining(), 0.0, kLongestSleep))) {
-      // Read before the flags are: see Halt.
-      const bool aborted = health.Aborted();
-      const bool gone = health.AnyGone();
-      const bool late = deadline.Passed();
-      const bool slow = !warned && deadline.Elapsed() > kSlowWaitSeconds;
-      if (moved()) return {};
-      if (aborted) return health.Check();
-      if (!gone && !late && !slow) continue;
-      const StallKind kind = gone ? StallKind::kGone : late ? StallKind::kTimeout : StallKind::kSlow;
-      const Trouble trouble{kind, calls_, {work.header.signature}, worker_->Missing(), worker_->Opened()};
-      if (trouble.ranks.empty()) continue;
-      if (kind != StallKind::kSlow) return health.Fail(trouble);
-      health.Warn(trouble);
-      warned = true;
-    }
-  }
-
   const EngineParts parts_;
-  const uint64_t letter_bytes_;
+  const Layout layout_;
   Window scratch_;
-  const bool crowded_;
+  const HostWaiter waiter_;
   std::vector<Region> regions_;
+  std::vector<Wire> wires_;
   std::optional<HostWorker> worker_;
+  std::optional<HostHands> hands_;
+  Wiring wiring_{};
   uint64_t calls_ = 0;
+  std::atomic<bool> woken_for_gone_ = false;
 };
 
 }  // namespace

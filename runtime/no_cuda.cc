@@ -10,6 +10,10 @@ Status NoCuda() { return Error(Code::kUnsupported, "this build of Yali is host-o
 
 Status ChooseDevice(int device, int /*local_rank*/, RankFacts& /*facts*/) { return device < 0 ? Status() : NoCuda(); }
 
+std::function<void()> LendContext() {
+  return [] {};
+}
+
 Result<std::unique_ptr<Engine>> StartGpuEngine(const EngineParts& /*parts*/, const Exchange& /*exchange*/,
                                                Placement& /*placement*/) {
   return NoCuda();

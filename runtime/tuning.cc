@@ -106,6 +106,30 @@ Shape SlicedShape(const Tuning& tuning, Signature signature, int ranks) {
   return {plan, schedule};
 }
 
+// A rank's `ring` bytes are divided among all the wires on which it sends.
+WireShape ShapeWires(Algorithm algorithm, uint64_t ranks, uint64_t lanes, uint64_t ring, uint64_t most_chunk) {
+  WireShape shape{algorithm, static_cast<uint32_t>(lanes), 1, kMaxRegionBytes};
+  const uint64_t room = ring / std::max<uint64_t>(ranks - 1, 1) / lanes / shape.RingBytes();
+  shape.chunk_bytes = std::min(room / kLine * kLine, most_chunk);
+  return shape;
+}
+
+// On a GPU a rank's calls take turns, so wires borrow the collectives' ring. On the host they have one of their own.
+WireTuning ChooseWires(const Tuning& tuning, const Placement& placement, uint64_t ranks, uint32_t blocks,
+                       uint64_t scratch_bytes) {
+  if (placement.kind == PlacementKind::kHost) {
+    WireShape shape = ShapeWires(Algorithm::kRing, ranks, 1, scratch_bytes / 4, 64 * kKiB);
+    shape.direct_bytes = tuning.direct_chunk;
+    return {shape, kNever, 1};
+  }
+  if (placement.kind == PlacementKind::kTimeSliced) {
+    const uint64_t lanes = std::clamp<uint64_t>(kMaxGpuWires / 4 / ranks, 8, 64);
+    return {ShapeWires(Algorithm::kTwoShot, ranks, lanes, tuning.ring, kNever), 32 * kKiB, placement.multiprocessors};
+  }
+  const uint64_t lanes = std::min<uint64_t>(blocks, kMaxGpuWires / 2 / ranks);
+  return {ShapeWires(Algorithm::kRing, ranks, lanes, tuning.ring, 128 * kKiB), 32 * kKiB, blocks};
+}
+
 }  // namespace
 
 Tuning ChooseTuning(const Placement& placement, int ranks, ForcedAlgorithm forced, uint64_t scratch_bytes) {
@@ -116,11 +140,14 @@ Tuning ChooseTuning(const Placement& placement, int ranks, ForcedAlgorithm force
   // The narrow calls of this many communicators fit on a GPU at once. Later ones keep theirs to one block for each
   // rank, and make wide calls sooner, which need no more room than that.
   constexpr uint32_t kRoomyCommunicators = 4;
+  uint32_t wire_blocks = tuning.narrow_lanes;
   if (placement.kind != PlacementKind::kHost && placement.communicators >= kRoomyCommunicators) {
     tuning.narrow_lanes = 1;
+    wire_blocks = std::max(wire_blocks / 4, 1U);
     tuning.one_shot_call = std::min(tuning.one_shot_call, 32 * kKiB);
     tuning.wide_call = 128 * kKiB;
   }
+  if (placement.kind != PlacementKind::kHost) scratch_bytes -= WireLetterBytes(kMaxGpuWires);
   const uint64_t inboxes = placement.kind == PlacementKind::kHost ? 2 : 2 * ranks;
   tuning.inbox = std::min(tuning.inbox, scratch_bytes / 4 / inboxes) / kLine * kLine;
   tuning.ring = std::min(tuning.ring, scratch_bytes - inboxes * tuning.inbox) / kLine * kLine;
@@ -128,6 +155,7 @@ Tuning ChooseTuning(const Placement& placement, int ranks, ForcedAlgorithm force
   const auto most_lanes = static_cast<uint32_t>(std::clamp<uint64_t>(tuning.ring / (6 * kLine * ranks), 1, 1024));
   tuning.narrow_lanes = std::min(tuning.narrow_lanes, most_lanes);
   tuning.wide_lanes = std::min(tuning.wide_lanes, most_lanes);
+  tuning.wires = ChooseWires(tuning, placement, ranks, wire_blocks, scratch_bytes);
   tuning.forced = forced;
   if (forced == ForcedAlgorithm::kOneShot) tuning.one_shot_call = tuning.inbox;
   if (forced == ForcedAlgorithm::kTwoShot || forced == ForcedAlgorithm::kRing) tuning.one_shot_call = 0;

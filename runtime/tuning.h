@@ -2,10 +2,17 @@
 #ifndef YALI_RUNTIME_TUNING_H_
 #define YALI_RUNTIME_TUNING_H_
 
-#include "kernels/schedule.h"
+#include "kernels/transfer.h"
 #include "runtime/placement.h"
 
 namespace yali {
+
+// For sends and receives.
+struct WireTuning {
+  WireShape shape;
+  uint64_t lane_share;  // A lane is added for each so many bytes.
+  uint32_t blocks;      // The most that a group's kernel has.
+};
 
 // Sizes are in bytes. "Call" sizes are those of one rank's larger buffer.
 struct Tuning {
@@ -20,6 +27,7 @@ struct Tuning {
   uint32_t wide_lanes;
   int leaders;  // 0 where every rank runs its own share.
   ForcedAlgorithm forced;
+  WireTuning wires{};
 };
 
 // `scratch_bytes` is what a rank may use for inboxes and staging together.

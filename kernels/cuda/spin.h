@@ -22,7 +22,7 @@ struct SpinState {
   uint32_t failed;     // Once set, no kernel of this rank writes a letter again.
   uint32_t entered;    // Blocks of the wide kernel that have started.
   uint32_t next_lane;
-  uint32_t warned;  // The last call that was reported as slow.
+  uint32_t warned;  // The last call that was reported as slow, or all ones for the present group of transfers.
 };
 
 struct SpinView {

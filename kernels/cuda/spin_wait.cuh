@@ -10,10 +10,11 @@ namespace yali {
 // What a report says of the call.
 struct Waiter {
   const SpinView* view;
-  uint64_t epoch;
+  uint64_t epoch;  // Or a transfer's number.
   Signature signature;
 
   __device__ __forceinline__ uint64_t Call() const {
+    if (signature.pairwise()) return epoch;
     return (epoch + 1 - Peek(&view->state->uncounted)) << kEpochShift >> kEpochShift;
   }
 };
@@ -41,7 +42,8 @@ static __device__ __noinline__ StallKind LookUp(Waiter waiter, uint64_t start, u
   if (__any_sync(kWholeWarp, static_cast<uint32_t>(halt) != 0 || Peek(&view.state->failed) != 0)) {
     return StallKind::kNone;
   }
-  if (__any_sync(kWholeWarp, halt != 0)) {
+  const bool pairwise = waiter.signature.pairwise();
+  if (__any_sync(kWholeWarp, (halt >> 32U & (pairwise ? missing : ~0U)) != 0)) {
     // Each reader gets its own copy of a flag, and this rank's may still be on a link after the other's has arrived.
     constexpr uint64_t kLongestFlight = 5'000'000;
     for (const uint64_t seen = Nanoseconds(); Nanoseconds() - seen < kLongestFlight;) __nanosleep(100'000);
@@ -50,7 +52,7 @@ static __device__ __noinline__ StallKind LookUp(Waiter waiter, uint64_t start, u
   }
   if (__any_sync(kWholeWarp, waited > view.timeout_nanoseconds)) return StallKind::kTimeout;
   if (__any_sync(kWholeWarp, waited > view.slow_nanoseconds)) {
-    const auto call = static_cast<uint32_t>(waiter.Call());
+    const uint32_t call = pairwise ? ~0U : static_cast<uint32_t>(waiter.Call());
     if (__any_sync(kWholeWarp, threadIdx.x == 0 && atomicExch(&view.state->warned, call) != call)) {
       WriteStall(view.gpu.report->slow, StallKind::kSlow, missing, opened, waiter.Call(), waiter.signature);
       __syncwarp();
@@ -59,10 +61,12 @@ static __device__ __noinline__ StallKind LookUp(Waiter waiter, uint64_t start, u
   return StallKind::kSlow;
 }
 
-// Until `arrived` holds on every thread. The host's memory is far away, so a short wait never reads it.
+// The host's memory is far away, so a short wait never reads it.
+constexpr uint32_t kPollsPerLook = 256;
+
+// Until `arrived` holds on every thread.
 template <typename Arrived>
 __device__ __forceinline__ bool SpinUntil(const Waiter& waiter, bool opened, const Arrived& arrived) {
-  constexpr uint32_t kPollsPerLook = 256;
   StallKind ending = StallKind::kSlow;
   uint64_t start = 0;
   for (uint32_t polls = 1;; ++polls) {

@@ -26,7 +26,9 @@ class SpinWorker {
 
   __device__ int rank() const { return view_.gpu.rank; }
   __device__ static GpuCrew crew() { return {threadIdx.x, kBlockThreads}; }
-  __device__ const Region* regions() const { return view_.gpu.regions; }
+  __device__ bool Find(Location location, int rank, Place& place) const {
+    return Resolve(location, view_.gpu.regions, view_.gpu.size, rank, Ring(rank), place);
+  }
   __device__ Tables tables() const { return {shared_.send, shared_.recv, shared_.scalars}; }
   __device__ Place* own() const { return shared_.own; }
   __device__ Header HeaderOf(int rank) const { return shared_.headers[rank]; }

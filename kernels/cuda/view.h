@@ -11,18 +11,6 @@ namespace yali {
 constexpr unsigned kBlockThreads = 512;
 constexpr unsigned kBlocksPerMultiprocessor = 2;
 
-// The same part of every rank's piece of a window.
-struct Strided {
-  char* base;
-  uint64_t stride;
-
-  template <typename T = char>
-  YALI_PORTABLE T* At(int rank) const {
-    return reinterpret_cast<T*>(base + rank * stride);
-  }
-  YALI_PORTABLE Strided Plus(uint64_t offset) const { return {base + offset, stride}; }
-};
-
 struct GpuView {
   int rank;
   int size;

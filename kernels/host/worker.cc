@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "kernels/host/hands.h"
+
 namespace yali {
 
 HostWorker::HostWorker(int rank, std::vector<HostPost> posts, const Region* regions, Halt* halt, uint64_t epoch)
@@ -81,13 +83,7 @@ bool HostWorker::FailIfStale(int rank) {
   return true;
 }
 
-// A peer sets the word before it returns to its caller. The fence keeps the loads of its buffer before this one.
-bool HostWorker::Intact(bool /*last*/) const {
-#ifndef __SANITIZE_THREAD__
-  std::atomic_thread_fence(std::memory_order_acquire);
-#endif
-  return std::atomic_ref(halt_->abort).load() == 0;
-}
+bool HostWorker::Intact(bool /*last*/) const { return IsIntact(*halt_); }
 
 std::vector<int> HostWorker::Missing() const {
   std::vector<int> missing;

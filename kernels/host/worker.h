@@ -54,7 +54,9 @@ class HostWorker {
   int rank() const { return rank_; }
   int size() const { return static_cast<int>(posts_.size()); }
   const HostCrew& crew() const { return crew_; }
-  const Region* regions() const { return regions_; }
+  bool Find(Location location, int rank, Place& place) const {
+    return Resolve(location, regions_, size(), rank, Ring(rank), place);
+  }
   Tables tables() { return {send_.data(), recv_.data(), scalars_.data()}; }
   Place* own() { return own_; }
   void Own(Place first, Place second) { own_[0] = first, own_[1] = second; }

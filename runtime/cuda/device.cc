@@ -1,4 +1,6 @@
 // Chooses a rank's device, and finds out what its peers need to know of it.
+#include <dlfcn.h>
+
 #include <algorithm>
 
 #include "runtime/cuda/gpu_executor.h"
@@ -57,6 +59,19 @@ Status ChooseDevice(int device, int local_rank, RankFacts& facts) {
   }
   YALI_ASSIGN(const Gpu gpu, OpenGpu(device));
   return AddGpuFacts(gpu, facts);
+}
+
+// A thread has a context only if something has loaded the driver already. Cu() would load it, and start it.
+std::function<void()> LendContext() {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  if (driver == nullptr) return [] {};
+  auto* get = reinterpret_cast<decltype(&cuCtxGetCurrent)>(dlsym(driver, "cuCtxGetCurrent"));
+  auto* set = reinterpret_cast<decltype(&cuCtxSetCurrent)>(dlsym(driver, "cuCtxSetCurrent"));
+  CUcontext context = nullptr;
+  const bool found = get != nullptr && set != nullptr && get(&context) == CUDA_SUCCESS && context != nullptr;
+  dlclose(driver);
+  if (!found) return [] {};
+  return [set, context] { (void)set(context); };
 }
 
 }  // namespace yali

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "runtime/cuda/gpu_executor.h"
+#include "runtime/cuda/gpu_transfers.h"
 #include "runtime/cuda/multicast_executor.h"
 #include "runtime/cuda/stream_order.h"
 
@@ -26,6 +27,13 @@ Allocation AllocationAt(CUdeviceptr address) {
   return found;
 }
 
+bool IsDefault(cudaStream_t stream) { return stream == nullptr || stream == cudaStreamLegacy; }
+
+Status SharedStream() {
+  return Error(Code::kInvalidUsage,
+               "ranks that are threads on one GPU each need a stream of their own, which is not the default stream");
+}
+
 class GpuEngine final : public Engine {
  public:
   GpuEngine(const Gpu& gpu, const EngineParts& parts)
@@ -34,7 +42,8 @@ class GpuEngine final : public Engine {
         scratch_(gpu, parts),
         order_(gpu),
         executor_(parts.placement.kind == PlacementKind::kTimeSliced ? MakeLeaderExecutor(parts)
-                                                                     : MakeSpinExecutor(parts)) {
+                                                                     : MakeSpinExecutor(parts)),
+        transfers_(parts) {
     const RankFacts& own = parts.facts[parts.links.rank()];
     for (int peer = 0; peer < parts.links.size(); ++peer) {
       const RankFacts& other = parts.facts[peer];
@@ -45,8 +54,7 @@ class GpuEngine final : public Engine {
   Status Start(const Exchange& exchange, Placement& placement) {
     const SettingUp scope(gpu_);
     YALI_TRY(scratch_.Start(exchange, executor_->scratch_bytes(), executor_->zeroed_bytes(), placement));
-    const Status ordered = order_.Start();
-    YALI_TRY(parts_.links.Agree(exchange, ordered.ok() ? executor_->Start(gpu_, scratch_) : ordered));
+    YALI_TRY(parts_.links.Agree(exchange, StartParts()));
     if (parts_.tuning.forced != ForcedAlgorithm::kMulticast) return {};
     YALI_ASSIGN(multicast_, StartMulticast(parts_, scratch_, executor_->spin_view(), exchange, placement));
     return {};
@@ -74,6 +82,11 @@ class GpuEngine final : public Engine {
     return enqueued.ok() ? enqueued : parts_.health.Refuse(enqueued.Within(NameOf(work.header.signature.collective())));
   }
 
+  Status Run(const Shipment& shipment, std::span<const Stream> streams) override {
+    const Status enqueued = Enqueue(shipment, streams);
+    return enqueued.ok() ? enqueued : parts_.health.Refuse(enqueued.Within(NameOf(Collective::kTransfer)));
+  }
+
   Status Synchronize(Stream stream) override {
     const SettingUp scope(gpu_);
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
@@ -97,11 +110,44 @@ class GpuEngine final : public Engine {
   const Memory& heap_memory() const override { return scratch_.heap_memory(); }
   Status SetRegion(uint32_t id, const std::vector<char*>& bases) override { return scratch_.SetRegion(id, bases); }
 
-  void Wake(bool failed) override { executor_->Wake(failed); }
-  void Tick() override { executor_->Tick(); }
+  void Wake(bool failed) override {
+    executor_->Wake(failed);
+    if (failed) transfers_.ReleaseStream();
+  }
+
+  void Tick() override {
+    executor_->Tick();
+    transfers_.Tick();
+    Stall& slow = parts_.control.board(parts_.links.rank()).report.slow;
+    if (std::atomic_ref(slow.kind).load() == StallKind::kNone) return;
+    parts_.health.Warn(TroubleFrom(slow, parts_.links.size()));
+    std::atomic_ref(slow.kind).store(StallKind::kNone);
+  }
+
   double tick_seconds() const override { return 0.05; }
 
  private:
+  Status StartParts() {
+    YALI_TRY(order_.Start());
+    YALI_TRY(executor_->Start(gpu_, scratch_));
+    return transfers_.Start(scratch_, *executor_);
+  }
+
+  // The transfers run on the first stream. On each of the others, a call that does nothing goes before and after them.
+  Status Enqueue(const Shipment& shipment, std::span<const Stream> streams) {
+    const OnGpu scope(gpu_);
+    for (cudaStream_t stream : streams) {
+      if (!siblings_.empty() && IsDefault(stream)) return SharedStream();
+    }
+    YALI_TRY(StreamOrder::CheckAlike(streams));
+    for (cudaStream_t other : streams.subspan(1)) YALI_TRY(order_.Join(other));
+    YALI_TRY(order_.Before(streams[0]));
+    YALI_TRY(transfers_.Enqueue(shipment, streams[0]));
+    YALI_TRY(order_.After(streams[0]));
+    for (cudaStream_t other : streams.subspan(1)) YALI_TRY(order_.Join(other));
+    return {};
+  }
+
   Status Enqueue(const Work& work, cudaStream_t stream) {
     const OnGpu scope(gpu_);
     if (!siblings_.empty()) YALI_TRY(CheckOwnStream(stream));
@@ -118,9 +164,7 @@ class GpuEngine final : public Engine {
     const bool shared = std::any_of(siblings_.begin(), siblings_.end(), [&](int peer) {
       return parts_.control.board(peer).last_enqueue.load() == enqueue;
     });
-    if (stream == cudaStreamPerThread || (stream != nullptr && stream != cudaStreamLegacy && !shared)) return {};
-    return Error(Code::kInvalidUsage,
-                 "ranks that are threads on one GPU each need a stream of their own, which is not the default stream");
+    return stream == cudaStreamPerThread || (!IsDefault(stream) && !shared) ? Status() : SharedStream();
   }
 
   // A failure of the communicator comes first, since it may be what broke the stream.
@@ -135,6 +179,7 @@ class GpuEngine final : public Engine {
   GpuScratch scratch_;
   StreamOrder order_;
   const std::unique_ptr<GpuExecutor> executor_;
+  GpuTransfers transfers_;
   std::unique_ptr<MulticastExecutor> multicast_;
   std::vector<int> siblings_;  // The other ranks in this process on this GPU.
   uint64_t calls_ = 0;

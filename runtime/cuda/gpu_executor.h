@@ -6,6 +6,7 @@
 
 namespace yali {
 
+struct SpinState;
 struct SpinView;
 
 class GpuExecutor {
@@ -23,6 +24,8 @@ class GpuExecutor {
   // spins.
   virtual Status Start(const Gpu& gpu, const GpuScratch& scratch) = 0;
   virtual Status Enqueue(const Work& work, cudaStream_t stream) = 0;
+  // Where each rank stages. No peer touches a rank's ring between that rank's calls.
+  virtual Strided rings() const = 0;
 
   // Null where kernels do not wait for each other.
   virtual const SpinView* spin_view() const { return nullptr; }
@@ -31,6 +34,9 @@ class GpuExecutor {
   virtual void Wake(bool failed) = 0;
   virtual void Tick() = 0;
 };
+
+// With all that a kernel needs to time its waits and to give up, and no scratch.
+SpinView ViewForWaits(const EngineParts& parts, const GpuScratch& scratch, SpinState* state);
 
 // How many of the spinning kind this process has.
 uint32_t CountSpinExecutors();

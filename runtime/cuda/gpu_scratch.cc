@@ -22,6 +22,8 @@ Result<std::string> FirstComplaint(Links& links, const Exchange& exchange, const
 Status GpuScratch::Start(const Exchange& exchange, uint64_t bytes, uint64_t zeroed, Placement& placement) {
   std::string& fallback = placement.fallback;
   Links& links = parts_.links;
+  bytes += kWireLetterBytes;
+  zeroed += kWireLetterBytes;
   YALI_TRY(links.Agree(exchange, MapOwn()));
   if (!placement.through_host) {
     Status tried = TryGpuMemory(exchange, bytes);
@@ -44,7 +46,7 @@ Status GpuScratch::Start(const Exchange& exchange, uint64_t bytes, uint64_t zero
 
 Status GpuScratch::MapOwn() {
   const uint64_t bytes = private_memory_.granularity();
-  static_assert(kStateBytes + sizeof(Region) * kRegionRows * kMaxGpuRanks <= 2U << 20U);
+  static_assert(kStateBytes + kCourierBytes + sizeof(Region) * kRegionRows * kMaxGpuRanks <= 2U << 20U);
   YALI_ASSIGN(own_, private_memory_.Reserve(bytes));
   YALI_TRY(private_memory_.MapNew(own_.base, bytes, own_mappings_).status());
   const Window& control = parts_.control.window();

@@ -11,11 +11,12 @@ namespace yali {
 class GpuScratch {
  public:
   static constexpr uint64_t kStateBytes = 4096;
+  static constexpr uint64_t kCourierBytes = uint64_t{1} << 20U;
 
   GpuScratch(const Gpu& gpu, const EngineParts& parts) : gpu_(gpu), parts_(parts) {}
 
   // Collective. The scratch is in pinned host memory if `placement` says so, or if some rank turns out not to reach
-  // another's GPU memory, which is then noted there. Its first `zeroed` bytes are zeros.
+  // another's GPU memory, which is then noted there. The collectives get `bytes`, whose first `zeroed` are zeros.
   Status Start(const Exchange& exchange, uint64_t bytes, uint64_t zeroed, Placement& placement);
 
   const Gpu& gpu() const { return gpu_; }
@@ -23,18 +24,23 @@ class GpuScratch {
 
   // All as kernels address them.
   GpuView View() const;
-  Strided scratch() const { return scratch_; }
+  Strided wire_letters() const { return scratch_; }
+  Strided collectives() const { return scratch_.Plus(kWireLetterBytes); }
   Strided boards() const { return {control_.on_gpu, parts_.control.window().stride()}; }
-  char* state() const { return own_.base; }  // Zeros at first.
+  // Both are zeros at first.
+  char* state() const { return own_.base; }
+  char* courier_state() const { return own_.base + kStateBytes; }
 
   Status SetRegion(uint32_t id, const std::vector<char*>& bases) const;
 
  private:
+  static constexpr uint64_t kWireLetterBytes = WireLetterBytes(kMaxGpuWires);
+
   Status MapOwn();
   Status TryGpuMemory(const Exchange& exchange, uint64_t bytes);
   Status Probe(const Exchange& exchange) const;
   Status UseHostMemory(const Exchange& exchange, uint64_t bytes);
-  Region* regions() const { return reinterpret_cast<Region*>(own_.base + kStateBytes); }
+  Region* regions() const { return reinterpret_cast<Region*>(courier_state() + kCourierBytes); }
 
   const Gpu gpu_;
   const EngineParts parts_;

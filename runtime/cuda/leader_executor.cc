@@ -4,41 +4,11 @@
 
 #include "kernels/cuda/leader.h"
 #include "runtime/cuda/gpu_executor.h"
+#include "runtime/cuda/stream_batch.h"
 #include "runtime/leader_watch.h"
 
 namespace yali {
 namespace {
-
-// Writes and waits that go to a stream together. Each write is ordered after all that came before it on the stream.
-class Batch {
- public:
-  void Write(uint32_t& word, uint32_t value) { Add(CU_STREAM_MEM_OP_WRITE_VALUE_32, &word).writeValue.value = value; }
-  void Write(uint64_t& word, uint64_t value) { Add(CU_STREAM_MEM_OP_WRITE_VALUE_64, &word).writeValue.value64 = value; }
-
-  void Pass(Gate& gate) {
-    auto& wait = Add(CU_STREAM_MEM_OP_WAIT_VALUE_64, &gate).waitValue;
-    wait.value64 = kGateMask;
-    wait.flags = CU_STREAM_WAIT_VALUE_AND;
-  }
-
-  Status Flush(cudaStream_t stream) {
-    if (count_ == 0) return {};
-    return Check(Cu().StreamBatchMemOp(stream, std::exchange(count_, 0), operations_, 0), "wait on the stream");
-  }
-
- private:
-  CUstreamBatchMemOpParams& Add(CUstreamBatchMemOpType type, void* address) {
-    CUstreamBatchMemOpParams& operation = operations_[count_++];
-    operation = {};
-    operation.operation = type;
-    (type == CU_STREAM_MEM_OP_WAIT_VALUE_64 ? operation.waitValue.address : operation.writeValue.address) =
-        reinterpret_cast<CUdeviceptr>(address);
-    return operation;
-  }
-
-  CUstreamBatchMemOpParams operations_[3 * kMaxGpuRanks + 8];
-  unsigned count_ = 0;
-};
 
 class LeaderExecutor final : public GpuExecutor {
  public:
@@ -51,6 +21,7 @@ class LeaderExecutor final : public GpuExecutor {
 
   uint64_t scratch_bytes() const override { return parts_.tuning.ring; }
   uint64_t zeroed_bytes() const override { return 0; }
+  Strided rings() const override { return view_.scratch; }
 
   Status Start(const Gpu& gpu, const GpuScratch& scratch) override {
     static_assert(sizeof(LeaderState) <= GpuScratch::kStateBytes);
@@ -60,7 +31,7 @@ class LeaderExecutor final : public GpuExecutor {
     }
     view_ = {.gpu = scratch.View(),
              .desks = scratch.boards().Plus(offsetof(Board, desk)),
-             .scratch = scratch.scratch(),
+             .scratch = scratch.collectives(),
              .leader = static_cast<int>(std::find(leaders_.begin(), leaders_.end(), rank_) - leaders_.begin()),
              .leaders = static_cast<int>(leaders_.size()),
              .state = reinterpret_cast<LeaderState*>(scratch.state())};
@@ -154,7 +125,7 @@ class LeaderExecutor final : public GpuExecutor {
   const bool leads_;
   LeaderWatch watch_;
   LeaderView view_{};
-  Batch batch_;
+  StreamBatch batch_;
 };
 
 }  // namespace

@@ -16,17 +16,15 @@ class SpinExecutor final : public GpuExecutor {
 
   uint64_t scratch_bytes() const override { return RingOffset() + parts_.tuning.ring; }
   uint64_t zeroed_bytes() const override { return LetterBytes(parts_.links.size()); }
+  Strided rings() const override { return view_.rings; }
 
   Status Start(const Gpu& gpu, const GpuScratch& scratch) override {
     static_assert(sizeof(SpinState) <= GpuScratch::kStateBytes);
-    view_ = {.gpu = scratch.View(),
-             .letters = scratch.scratch(),
-             .inboxes = scratch.scratch().Plus(zeroed_bytes()),
-             .rings = scratch.scratch().Plus(RingOffset()),
-             .inbox_bytes = parts_.tuning.inbox,
-             .timeout_nanoseconds = Nanoseconds(parts_.facts[parts_.links.rank()].timeout_seconds),
-             .slow_nanoseconds = Nanoseconds(kSlowWaitSeconds),
-             .state = reinterpret_cast<SpinState*>(scratch.state())};
+    view_ = ViewForWaits(parts_, scratch, reinterpret_cast<SpinState*>(scratch.state()));
+    view_.letters = scratch.collectives();
+    view_.inboxes = scratch.collectives().Plus(zeroed_bytes());
+    view_.rings = scratch.collectives().Plus(RingOffset());
+    view_.inbox_bytes = parts_.tuning.inbox;
     YALI_TRY(Check(LoadSpinKernel(), "load Yali's kernels on this GPU"));
     SpinState state{};
     state.clock = parts_.hooks.first_epoch << kEpochShift;
@@ -45,13 +43,7 @@ class SpinExecutor final : public GpuExecutor {
 
   // Kernels read the halt words themselves.
   void Wake(bool /*failed*/) override {}
-
-  void Tick() override {
-    Stall& slow = parts_.control.board(parts_.links.rank()).report.slow;
-    if (std::atomic_ref(slow.kind).load() == StallKind::kNone) return;
-    parts_.health.Warn(TroubleFrom(slow, parts_.links.size()));
-    std::atomic_ref(slow.kind).store(StallKind::kNone);
-  }
+  void Tick() override {}
 
  private:
   uint64_t RingOffset() const { return zeroed_bytes() + 2 * parts_.tuning.inbox * parts_.links.size(); }
@@ -61,6 +53,15 @@ class SpinExecutor final : public GpuExecutor {
 };
 
 }  // namespace
+
+SpinView ViewForWaits(const EngineParts& parts, const GpuScratch& scratch, SpinState* state) {
+  SpinView view{};
+  view.gpu = scratch.View();
+  view.timeout_nanoseconds = Nanoseconds(parts.facts[parts.links.rank()].timeout_seconds);
+  view.slow_nanoseconds = Nanoseconds(kSlowWaitSeconds);
+  view.state = state;
+  return view;
+}
 
 uint32_t CountSpinExecutors() { return live_executors; }
 

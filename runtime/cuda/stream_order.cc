@@ -46,6 +46,28 @@ Status StreamOrder::After(cudaStream_t stream) {
   return capture_ != nullptr ? AfterCaptured(stream) : Check(cudaEventRecord(last_call_, stream), kOrdering);
 }
 
+Status StreamOrder::Join(cudaStream_t stream) {
+  YALI_TRY(Before(stream));
+  return After(stream);
+}
+
+Status StreamOrder::CheckAlike(std::span<const cudaStream_t> streams) {
+  if (streams.size() == 1) return {};
+  std::optional<cuuint64_t> first;
+  for (const cudaStream_t& stream : streams) {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    cuuint64_t id = 0;
+    YALI_TRY(Check(Cu().StreamGetCaptureInfo(stream, &status, &id, nullptr, nullptr, nullptr), "use the stream"));
+    const std::optional<cuuint64_t> capture =
+        status == CU_STREAM_CAPTURE_STATUS_NONE ? std::nullopt : std::optional(id);
+    if (&stream == streams.data()) first = capture;
+    if (capture != first) {
+      return Error(Code::kInvalidUsage, "a group's streams must all be captured into one graph, or none of them");
+    }
+  }
+  return {};
+}
+
 Status StreamOrder::BeforeCaptured(cudaStream_t stream, cuuint64_t id, CUgraph graph) {
   constexpr size_t kMostCapturesAtOnce = 16;
   any_graph_ = true;

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <deque>
+#include <span>
 
 #include "ipc/cuda/gpu.h"
 
@@ -24,6 +25,10 @@ class StreamOrder {
   // Around the enqueuing of each call.
   Status Before(cudaStream_t stream);
   Status After(cudaStream_t stream);
+  // Both, around nothing.
+  Status Join(cudaStream_t stream);
+  // Whether one call can be ordered on all of `streams`: none is being captured, or all are, into one graph.
+  static Status CheckAlike(std::span<const cudaStream_t> streams);
 
   Status WaitForAll() const;
 

@@ -169,6 +169,45 @@ inline constexpr Collective kAllToAll = {
         },
 };
 
+// With equal counts, so that it can be set beside all_to_all.
+inline constexpr Collective kAllToAllV = {
+    .name = "all_to_all_v",
+    .extent = Extent::kBlockForEachRank,
+    .shape = kAllToAll.shape,
+    .enqueue =
+        [](const Call& c) {
+          const std::vector<size_t> counts(static_cast<size_t>(yaliCommSize(c.comm)), c.count);
+          return yaliAllToAllV(c.send, counts.data(), nullptr, c.recv, counts.data(), nullptr, c.type, c.comm,
+                               c.stream);
+        },
+    .bus_factor = PeersShare,
+    .traffic = kAllToAll.traffic,
+};
+
+// Each rank sends to the next, and receives from the one before.
+inline constexpr Collective kSendRecv = {
+    .name = "send_recv",
+    .extent = Extent::kOneBlock,
+    .shape =
+        [](const Part& p) {
+          return Shape{.send_count = p.count, .result = {{(p.rank + p.ranks - 1) % p.ranks, 0, p.count}}};
+        },
+    .enqueue =
+        [](const Call& c) {
+          const int rank = yaliCommRank(c.comm);
+          const int ranks = yaliCommSize(c.comm);
+          if (const yaliResult_t started = yaliGroupStart(); started != yaliSuccess) return started;
+          yaliSend(c.send, c.count, c.type, (rank + 1) % ranks, c.comm, c.stream);
+          yaliRecv(c.recv, c.count, c.type, (rank + ranks - 1) % ranks, c.comm, c.stream);
+          return yaliGroupEnd();
+        },
+    .bus_factor = Whole,
+    .traffic =
+        [](double ranks) {
+          return Traffic{2 * ranks, ranks > 1 ? 2 * ranks : 0};
+        },
+};
+
 inline constexpr Collective kGather = {
     .name = "gather",
     .extent = Extent::kBlockForEachRank,
@@ -206,8 +245,8 @@ inline constexpr Collective kBarrier = {
         },
 };
 
-inline constexpr std::array kCollectives = {kAllReduce, kReduce, kReduceScatter, kAllGather, kBroadcast,
-                                            kAllToAll,  kGather, kScatter,       kBarrier};
+inline constexpr std::array kCollectives = {kAllReduce, kReduce,   kReduceScatter, kAllGather, kBroadcast, kAllToAll,
+                                            kAllToAllV, kSendRecv, kGather,        kScatter,   kBarrier};
 
 }  // namespace yali::tools
 

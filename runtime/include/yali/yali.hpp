@@ -150,6 +150,20 @@ inline yaliUniqueId GetUniqueId() {
   return id;
 }
 
+// Runs together the calls that `calls` makes on this thread. If it throws, those that it has made still run, since
+// peers wait for them.
+template <typename Calls>
+void Group(const Calls& calls) {
+  Check(yaliGroupStart());
+  try {
+    calls();
+  } catch (...) {
+    yaliGroupEnd();
+    throw;
+  }
+  Check(yaliGroupEnd());
+}
+
 // Each method is the C function of the same name, and throws Error where that gives a code. The communicator is
 // destroyed with the last of this object, its buffers and its ops.
 class Communicator {
@@ -165,7 +179,25 @@ class Communicator {
     return Init([&](yaliComm_t* comm) { return yaliCommInitFromEnv(comm, &config); });
   }
   static Communicator FromId(int world_size, const yaliUniqueId& id, int rank, const yaliConfig& config = Config()) {
+    RefuseInGroup("FromId");
     return Init([&](yaliComm_t* comm) { return yaliCommInitRank(comm, world_size, id, rank, &config); });
+  }
+  // All the ranks of a new job, for this thread to drive in groups: rank r is on devices[r].
+  static std::vector<Communicator> OnDevices(const std::vector<int>& devices, double timeout_seconds = 0) {
+    RefuseInGroup("OnDevices");
+    const yaliUniqueId id = GetUniqueId();
+    std::vector<yaliComm_t> made(devices.size());
+    std::vector<Communicator> ranks;
+    ranks.reserve(devices.size());
+    Check(yaliGroupStart());
+    for (size_t rank = 0; rank < devices.size(); ++rank) {
+      const yaliConfig config = Config(devices[rank], timeout_seconds);
+      yaliCommInitRank(&made[rank], static_cast<int>(devices.size()), id, static_cast<int>(rank), &config);
+    }
+    const yaliResult_t result = yaliGroupEnd();
+    for (yaliComm_t comm : made) ranks.emplace_back(comm);
+    Check(result);
+    return ranks;
   }
   static Communicator FromBootstrap(const yaliBootstrap& bootstrap, const yaliConfig& config = Config()) {
     return Init([&](yaliComm_t* comm) { return yaliCommInitBootstrap(comm, &bootstrap, &config); });
@@ -187,6 +219,17 @@ class Communicator {
   int device() const noexcept { return yaliCommDevice(get()); }
   std::string Describe() const { return yaliCommDescribe(get()); }
 
+  // Empty for a negative color.
+  [[nodiscard]] Communicator Split(int color, int key = 0, const yaliConfig& config = Config()) const {
+    RefuseInGroup("Split");
+    return Init([&](yaliComm_t* made) { return yaliCommSplit(get(), color, key, made, &config); }, get());
+  }
+  [[nodiscard]] Communicator Shrink(const std::vector<int>& exclude = {}, const yaliConfig& config = Config()) const {
+    RefuseInGroup("Shrink");
+    const auto count = static_cast<int>(exclude.size());
+    return Init([&](yaliComm_t* made) { return yaliCommShrink(get(), exclude.data(), count, made, &config); }, get());
+  }
+
   void Abort() const { Check(yaliCommAbort(get()), get()); }
   void CheckAsyncError() const { Check(yaliCommGetAsyncError(get()), get()); }
   void Synchronize(yaliStream_t stream = nullptr) const { Check(yaliCommSynchronize(get(), stream), get()); }
@@ -195,6 +238,7 @@ class Communicator {
   template <typename T>
   [[nodiscard]] Buffer<T> Allocate(size_t count) const {
     static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= 512, "the heap holds plain bytes");
+    RefuseInGroup("Allocate");
     // A size that overflows still goes to the library, since the peers are waiting for this rank there.
     const size_t bytes = count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T);
     void* block = nullptr;
@@ -242,6 +286,14 @@ class Communicator {
   void AllToAll(const T* send, T* recv, size_t count_per_rank, yaliStream_t stream = nullptr) const {
     Check(yaliAllToAll(send, recv, count_per_rank, DataTypeOf<T>::value, get(), stream), get());
   }
+  // Each array has an entry for every rank. The offsets may be nullptr.
+  template <typename T>
+  void AllToAllV(const T* send, const size_t* send_counts, const size_t* send_offsets, T* recv,
+                 const size_t* recv_counts, const size_t* recv_offsets, yaliStream_t stream = nullptr) const {
+    Check(yaliAllToAllV(send, send_counts, send_offsets, recv, recv_counts, recv_offsets, DataTypeOf<T>::value, get(),
+                        stream),
+          get());
+  }
   template <typename T>
   void Gather(const T* send, detail::Same<T>* recv, size_t send_count, int root, yaliStream_t stream = nullptr) const {
     Check(yaliGather(send, recv, send_count, DataTypeOf<T>::value, root, get(), stream), get());
@@ -252,11 +304,25 @@ class Communicator {
   }
   void Barrier(yaliStream_t stream = nullptr) const { Check(yaliBarrier(get(), stream), get()); }
 
+  template <typename T>
+  void Send(const T* send, size_t count, int peer, yaliStream_t stream = nullptr) const {
+    Check(yaliSend(send, count, DataTypeOf<T>::value, peer, get(), stream), get());
+  }
+  template <typename T>
+  void Recv(T* recv, size_t count, int peer, yaliStream_t stream = nullptr) const {
+    Check(yaliRecv(recv, count, DataTypeOf<T>::value, peer, get(), stream), get());
+  }
+
  private:
+  static void RefuseInGroup(const std::string& method) {
+    if (yaliGroupDepth() == 0) return;
+    throw Error(yaliInvalidUsage, method + " cannot be called in a group, since its result would come only at the end");
+  }
+
   template <typename Make>
-  static Communicator Init(const Make& make) {
+  static Communicator Init(const Make& make, yaliComm_t parent = nullptr) {
     yaliComm_t comm = nullptr;
-    Check(make(&comm));
+    Check(make(&comm), parent);
     return Communicator(comm);
   }
 

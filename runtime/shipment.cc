@@ -1,0 +1,132 @@
+#include "runtime/shipment.h"
+
+#include <algorithm>
+#include <span>
+#include <tuple>
+
+#include "runtime/explain.h"
+
+namespace yali {
+namespace {
+
+// Stripes start on a cache line of the GPU, if the buffer does.
+constexpr uint64_t kStripeAlignment = 128;
+
+// Sends come first: they only announce or stage, and a peer can then work while this rank copies. Each rank starts with
+// its neighbour, so that not all read one at once. In a channel, an all-to-all's blocks go before other transfers,
+// since ranks agree on the order within each kind and need not between them.
+void Sort(std::vector<Request>& requests, int rank, int size) {
+  const auto key = [&](const Request& request) {
+    const int distance = (request.signature.receiver() - request.signature.sender() + size) % size;
+    return std::tuple(request.peer() == rank, !request.sends, distance,
+                      request.signature.collective() != Collective::kBlockTransfer);
+  };
+  std::stable_sort(requests.begin(), requests.end(), [&](const auto& a, const auto& b) { return key(a) < key(b); });
+}
+
+void Append(const Request& request, bool sends, const WireTuning& tuning, Shipment& shipment) {
+  const uint64_t bytes = request.signature.bytes();
+  const uint64_t most = std::clamp<uint64_t>(bytes / tuning.lane_share, 1, tuning.shape.lanes);
+  const uint64_t stripe = std::max(RoundUp(DivideUp(bytes, most), kStripeAlignment), kStripeAlignment);
+  const auto lanes = static_cast<uint16_t>(std::max<uint64_t>(DivideUp(bytes, stripe), 1));
+  const auto index = static_cast<uint16_t>(shipment.transfers.size());
+  const auto peer = static_cast<uint16_t>(request.peer());
+  if (index == 0 || shipment.routes.back().peer != peer || shipment.routes.back().sends != sends) {
+    shipment.routes.push_back({peer, index, index, 0, 0, sends});
+  }
+  Route& route = shipment.routes.back();
+  ++route.end;
+  route.lanes = std::max(route.lanes, lanes);
+  shipment.transfers.push_back({request.signature, sends ? request.buffer : nullptr,
+                                sends ? nullptr : const_cast<char*>(request.buffer), request.location, stripe, lanes, 0,
+                                0});
+}
+
+// `own` has the sends and then the receives.
+Status AppendToSelf(std::span<const Request> own, const WireTuning& tuning, Shipment& shipment) {
+  const size_t sends = std::ranges::count(own, true, &Request::sends);
+  if (2 * sends != own.size()) {
+    return Error(Code::kInvalidUsage,
+                 "a rank's sends to itself need their receives in the same group, and there are {} and {}", sends,
+                 own.size() - sends);
+  }
+  for (size_t index = 0; index < sends; ++index) {
+    const Request& send = own[index];
+    const Request& receive = own[sends + index];
+    if (send.signature != receive.signature) return ExplainMismatch(send.signature, receive.signature);
+    Append(send, true, tuning, shipment);
+    shipment.transfers.back().recv = const_cast<char*>(receive.buffer);
+  }
+  return {};
+}
+
+// Makes `receive` follow `send` through their one buffer. The send is staged, or two ranks that swap would each wait.
+Status Follow(Transfer& receive, Transfer& send, uint16_t send_index) {
+  if (receive.after != 0 || send.recv != nullptr || receive.recv != send.send ||
+      receive.signature.bytes() != send.signature.bytes()) {
+    return Error(Code::kInvalidArgument,
+                 "the buffer {} that receives from rank {} overlaps the buffer {} that is sent to rank {}, but not as "
+                 "in place",
+                 static_cast<void*>(receive.recv), receive.signature.sender(), static_cast<const void*>(send.send),
+                 send.signature.receiver());
+  }
+  receive.after = send_index + 1;
+  receive.after_peer = static_cast<uint16_t>(send.signature.receiver());
+  send.location = kStaged;
+  return {};
+}
+
+Status OrderInPlace(std::vector<Transfer>& transfers) {
+  struct Read {
+    uintptr_t begin;
+    uintptr_t end;
+    uintptr_t reach;  // The highest end of this and those before it.
+    uint16_t index;
+  };
+  std::vector<Read> reads;
+  for (size_t index = 0; index < transfers.size(); ++index) {
+    const auto begin = reinterpret_cast<uintptr_t>(transfers[index].send);
+    const uint64_t bytes = transfers[index].signature.bytes();
+    if (begin != 0 && bytes != 0) reads.push_back({begin, begin + bytes, 0, static_cast<uint16_t>(index)});
+  }
+  std::ranges::sort(reads, {}, &Read::begin);
+  uintptr_t reach = 0;
+  for (Read& read : reads) read.reach = reach = std::max(reach, read.end);
+
+  for (Transfer& transfer : transfers) {
+    const auto begin = reinterpret_cast<uintptr_t>(transfer.recv);
+    const uint64_t bytes = transfer.signature.bytes();
+    if (begin == 0 || bytes == 0 || transfer.recv == transfer.send) continue;
+    auto read = std::ranges::lower_bound(reads, begin + bytes, {}, &Read::begin);
+    while (read != reads.begin() && (--read)->reach > begin) {
+      if (read->end > begin) YALI_TRY(Follow(transfer, transfers[read->index], read->index));
+    }
+  }
+  return {};
+}
+
+// In place, a receive looks at its send's wire, so each lane has to have the same block in every route.
+void DealToBlocks(Shipment& shipment, uint32_t most) {
+  const bool in_place = std::ranges::any_of(shipment.transfers, &Transfer::after);
+  uint32_t wires = 0;
+  for (Route& route : shipment.routes) {
+    route.first_block = static_cast<uint16_t>(in_place ? 0 : wires % most);
+    wires = in_place ? std::max<uint32_t>(wires, route.lanes) : wires + route.lanes;
+  }
+  shipment.blocks = std::min(wires, most);
+}
+
+}  // namespace
+
+Result<Shipment> Pack(std::vector<Request> requests, int rank, int size, const WireTuning& tuning) {
+  Sort(requests, rank, size);
+  const auto own = std::ranges::find(requests, rank, &Request::peer);
+  Shipment shipment;
+  std::for_each(requests.begin(), own, [&](const Request& one) { Append(one, one.sends, tuning, shipment); });
+  YALI_TRY(AppendToSelf({own, requests.end()}, tuning, shipment));
+  YALI_TRY(OrderInPlace(shipment.transfers));
+  DealToBlocks(shipment, tuning.blocks);
+  return shipment;
+}
+
+}  // namespace yali

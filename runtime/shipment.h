@@ -1,0 +1,36 @@
+// Puts a group's sends and receives on one communicator into the form that a courier takes.
+#ifndef YALI_RUNTIME_SHIPMENT_H_
+#define YALI_RUNTIME_SHIPMENT_H_
+
+#include <vector>
+
+#include "base/status.h"
+#include "runtime/tuning.h"
+
+namespace yali {
+
+// A send or a receive whose arguments have been checked.
+struct Request {
+  Signature signature;
+  bool sends;
+  const char* buffer;
+  Location location;
+
+  int peer() const { return sends ? signature.receiver() : signature.sender(); }
+};
+
+struct Shipment {
+  std::vector<Route> routes;
+  std::vector<Transfer> transfers;
+  uint32_t blocks = 0;
+
+  Manifest manifest() const { return {routes.data(), static_cast<uint32_t>(routes.size()), transfers.data()}; }
+};
+
+// `requests` are in the program's order, and there is at least one. Refuses those to this rank itself that do not pair
+// up, and a receive that overlaps a send in any way but in place.
+Result<Shipment> Pack(std::vector<Request> requests, int rank, int size, const WireTuning& tuning);
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_SHIPMENT_H_
