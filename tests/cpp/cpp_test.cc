@@ -42,6 +42,39 @@ void ExpectError(const std::function<void()>& call, yaliResult_t code, const cha
   }
 }
 
+TEST(Cpp, OneThreadDrivesAllRanksInGroups) {
+  const std::vector<Communicator> ranks = Communicator::OnDevices({YALI_DEVICE_HOST, YALI_DEVICE_HOST}, 30);
+  Ints values = {1, 2};
+  Ints blocks(3);
+  Group([&] {
+    for (const Communicator& comm : ranks) {
+      comm.Send(&values[comm.rank()], 1, 1 - comm.rank());
+      comm.Recv(&values[comm.rank()], 1, 1 - comm.rank());
+    }
+  });
+  EXPECT_EQ(values, (Ints{2, 1}));
+  const size_t none[] = {0, 0};
+  const size_t to_first[] = {1, 0};
+  const size_t from_both[] = {1, 1};
+  const size_t offsets[] = {2, 0};
+  Group([&] {
+    ranks[0].AllToAllV(values.data(), to_first, nullptr, blocks.data(), from_both, offsets);
+    ranks[1].AllToAllV(&values[1], to_first, nullptr, blocks.data(), none, nullptr);
+  });
+  EXPECT_EQ(blocks, (Ints{1, 0, 2}));
+  ExpectError([&] { Group([&] { (void)ranks[0].Allocate<int>(1); }); }, yaliInvalidUsage, "in a group", {});
+  EXPECT_EQ(yaliGroupDepth(), 0);
+}
+
+TEST(Cpp, SplitsAndShrinks) {
+  RunRanks(3, [](Communicator& comm) {
+    const Communicator pair = comm.Split(comm.rank() == 1 ? -1 : 0, -comm.rank());
+    EXPECT_EQ(pair.rank(), (Ints{1, -1, 0})[comm.rank()]);
+    if (comm.rank() == 0) return;
+    EXPECT_EQ(comm.Shrink({0}).rank(), comm.rank() - 1);
+  });
+}
+
 TEST(Cpp, EveryCollectiveGivesItsResult) {
   RunRanks(3, [](Communicator& comm) {
     const int rank = comm.rank();

@@ -85,7 +85,7 @@ TEST(Bench, RefusesBadFlagsAndSaysWhy) {
       {"-d float128", "bfloat16"},
       {"-o xor", "sum, prod, max, min, avg, all"},
       {"--buffers pinned", "ordinary, shared"},
-      {"--collective scan", "all_to_all, gather, scatter, barrier, all"},
+      {"--collective scan", "all_to_all, all_to_all_v, send_recv, gather, scatter, barrier, all"},
       {"-r first", "--root"},
       {"--collective gather -r 1", "-r is 1, and this job has 1 rank"},
       {"-g 8", "yali-launch"},

@@ -21,6 +21,7 @@ constexpr Figures kFigures[] = {
     {"all_reduce", "sum", false, 1, 4. / 3, 6, 6},     {"reduce", "sum", true, 1, 1, 4, 4},
     {"reduce_scatter", "sum", false, 3, 2. / 3, 4, 4}, {"all_gather", "none", false, 3, 2. / 3, 4, 3},
     {"broadcast", "none", true, 1, 1, 4, 3},           {"all_to_all", "none", false, 3, 2. / 3, 6, 4},
+    {"all_to_all_v", "none", false, 3, 2. / 3, 6, 4},  {"send_recv", "none", false, 1, 1, 6, 6},
     {"gather", "none", true, 3, 2. / 3, 2, 4. / 3},    {"scatter", "none", true, 3, 2. / 3, 2, 4. / 3},
 };
 
@@ -102,11 +103,11 @@ TEST(BenchCollectives, HaveATableEachWithOnlyTheRowsThatDiffer) {
     ASSERT_EQ(rows.back().size(), 15U) << run;
     rows.back().resize(5);
   }
-  // Two sizes of three collectives with five ops and of five with none, and the barrier.
-  ASSERT_EQ(rows.size(), 2U * (3 * 5 + 5) + 1) << run;
-  EXPECT_EQ(rows[38], (Words{"0", "0", "float16", "none", "1"}));
-  EXPECT_EQ(rows[39], (Words{"192", "32", "float16", "none", "1"}));
-  EXPECT_EQ(rows[40], (Words{"0", "0", "none", "none", "-1"}));
+  // Two sizes of three collectives with five ops and of seven with none, and the barrier.
+  ASSERT_EQ(rows.size(), 2U * (3 * 5 + 7) + 1) << run;
+  EXPECT_EQ(rows[42], (Words{"0", "0", "float16", "none", "1"}));
+  EXPECT_EQ(rows[43], (Words{"192", "32", "float16", "none", "1"}));
+  EXPECT_EQ(rows[44], (Words{"0", "0", "none", "none", "-1"}));
   EXPECT_PRED2(Contains, run.out, ": scatter, 3 ranks");
   EXPECT_PRED2(Contains, run.out, "its share counts 6 x size bytes\n");
   EXPECT_PRED2(Contains, run.out, "its share counts 6 x size bytes, or 4 x in place\n");
