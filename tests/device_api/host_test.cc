@@ -20,7 +20,7 @@ TEST(DeviceCopy, MovesAnySizeAtAnyAlignmentAndNothingElse) {
     const Transfers transfers(threads, 12'000);
     const std::string source = RandomBytes(transfers.span, threads);
     std::string target(transfers.span, Transfers::kGuard);
-    for (const Transfer& one : transfers.list) CopyWith(threads, &target[one.to], &source[one.from], one.bytes);
+    for (const Stretch& one : transfers.list) CopyWith(threads, &target[one.to], &source[one.from], one.bytes);
     EXPECT_TRUE(target == transfers.Result(source)) << threads << " threads";
   }
 }

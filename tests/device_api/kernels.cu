@@ -30,12 +30,12 @@ __device__ void Count(Tally* tally, bool passed) { atomicAdd(passed ? &tally->pa
 
 template <Scope kScope>
 __global__ void MoveKernel(yaliDeviceView view, Tally* tally, bool put, char* to, const char* from,
-                           const Transfer* transfers, size_t count, int peer) {
+                           const Stretch* transfers, size_t count, int peer) {
   const Place team = PlaceOfTeam<kScope>();
   bool passed = true;
   for (size_t i = 0; i < count && passed; ++i) {
     if (i % kAllTestThreads - team.first >= team.threads) continue;
-    const Transfer one = transfers[i];
+    const Stretch one = transfers[i];
     passed = put ? device::Put<kScope>(view, to + one.to, from + one.from, one.bytes, peer)
                  : device::Get<kScope>(view, to + one.to, from + one.from, one.bytes, peer);
   }
@@ -135,7 +135,7 @@ Kernels::Kernels(const yaliDeviceView& view, yaliStream_t stream, Tally* tally)
   Load(FindKernel);
 }
 
-void Kernels::Move(Team team, bool put, char* to, const char* from, const Transfer* transfers, size_t count,
+void Kernels::Move(Team team, bool put, char* to, const char* from, const Stretch* transfers, size_t count,
                    int peer) const {
   Launch(FOR_TEAM(MoveKernel, team), stream_, view_, tally_, put, to, from, transfers, count, peer);
 }

@@ -6,7 +6,7 @@
 
 namespace yali {
 
-struct Transfer;
+struct Stretch;
 
 // The first three are numbered as device::Scope is. Only barriers have the last.
 enum class Team { kThread, kWarp, kBlock, kGrid };
@@ -30,7 +30,7 @@ class Kernels {
   // Loads them all, since loading one can wait for another that spins.
   Kernels(const yaliDeviceView& view, yaliStream_t stream, Tally* tally);
 
-  void Move(Team team, bool put, char* to, const char* from, const Transfer* transfers, size_t count, int peer) const;
+  void Move(Team team, bool put, char* to, const char* from, const Stretch* transfers, size_t count, int peer) const;
   // Each team passes data round the ranks `rounds` times with PutSignal, adding to the signal or setting it.
   void Relay(Team team, bool add, uint64_t* playground, int rounds) const;
   // Every thread adds `value` to the peer's signal.

@@ -73,8 +73,8 @@ void MoveData(Stage& stage) {
   const Transfers transfers(7, 20'000);
   char* source = stage.Allocate<char>(MemoryKind::kShared, transfers.span);
   char* target = stage.Allocate<char>(MemoryKind::kShared, transfers.span);
-  auto* list = stage.Allocate<Transfer>(MemoryKind::kOrdinary, transfers.list.size());
-  rank.Copy(list, transfers.list.data(), transfers.list.size() * sizeof(Transfer));
+  auto* list = stage.Allocate<Stretch>(MemoryKind::kOrdinary, transfers.list.size());
+  rank.Copy(list, transfers.list.data(), transfers.list.size() * sizeof(Stretch));
   rank.Copy(source, RandomBytes(transfers.span, rank.rank()).data(), transfers.span);
   for (const bool put : {true, false}) {
     const std::string expected = transfers.Result(RandomBytes(transfers.span, put ? previous : next));

@@ -9,7 +9,7 @@
 
 namespace yali {
 
-struct Transfer {
+struct Stretch {
   size_t to;
   size_t from;
   size_t bytes;
@@ -38,11 +38,11 @@ struct Transfers {
   // What they make of a target that is all guard bytes.
   std::string Result(const std::string& source) const {
     std::string target(span, kGuard);
-    for (const Transfer& one : list) target.replace(one.to, one.bytes, source, one.from, one.bytes);
+    for (const Stretch& one : list) target.replace(one.to, one.bytes, source, one.from, one.bytes);
     return target;
   }
 
-  std::vector<Transfer> list;
+  std::vector<Stretch> list;
   size_t span = 0;  // Of the source, and of the target.
 };
 

@@ -78,6 +78,10 @@ TEST(TuningTest, EveryScheduleCoversItsCallAndFitsItsScratch) {
     ASSERT_LE(schedule.ScratchBytes(plan), one_shot ? tuning.inbox : tuning.ring);
     ASSERT_TRUE(!one_shot || schedule.chunks == schedule.lanes);
     ASSERT_LE(tuning.ring + 2 * tuning.inbox * (kind == 0 ? 1 : ranks), scratch);
+    const WireShape& wires = tuning.wires.shape;
+    ASSERT_TRUE(wires.chunk_bytes >= 128 && wires.chunk_bytes % 128 == 0 && wires.lanes >= 1);
+    ASSERT_LE((ranks - 1) * wires.lanes * wires.RingBytes(), kind == 0 ? scratch / 4 : tuning.ring);
+    ASSERT_TRUE(kind == 0 || 2 * ranks * wires.lanes <= kMaxGpuWires);
   }
 }
 
