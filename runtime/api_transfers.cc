@@ -16,7 +16,7 @@ yaliResult_t Noted(yaliResult_t result) {
 
 yaliResult_t Transfer(yaliComm_t comm, const char* function, const yali::TransferCall& call, yaliStream_t stream) {
   return Noted(yali::With(comm, function, [&](Communicator& communicator) -> Status {
-    if (CallGroup* group = CallGroup::Current()) return group->Add(comm, {&call, 1}, stream);
+    if (CallGroup* group = CallGroup::Current()) return group->Add(comm, call, stream);
     std::vector<yali::Request> requests;
     YALI_TRY(communicator.Admit({&call, 1}, requests));
     return communicator.Run(std::move(requests), {&stream, 1});
@@ -43,10 +43,7 @@ YALI_EXPORT yaliResult_t yaliAllToAllV(const void* send, const size_t* sendCount
     const auto blocks = yali::TransfersOf({send, sendCounts, sendOffsets}, {recv, recvCounts, recvOffsets},
                                           opening.type, communicator.size());
     if (!blocks.ok()) return communicator.health().Refuse(blocks.status().Within(NameOf(opening.collective)));
-    if (CallGroup* group = CallGroup::Current()) {
-      YALI_TRY(group->Add(comm, opening, stream));
-      return group->Add(comm, *blocks, stream);
-    }
+    if (CallGroup* group = CallGroup::Current()) return group->Add(comm, opening, stream, *blocks);
     std::vector<yali::Request> requests;
     YALI_TRY(communicator.Admit(*blocks, requests));
     YALI_TRY(communicator.Run(opening, stream));

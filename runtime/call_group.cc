@@ -89,17 +89,17 @@ Result<CallGroup::Strand*> CallGroup::Enter(yaliComm_t comm) {
   return known != strands_.end() ? &*known : &strands_.emplace_back(Strand{comm});
 }
 
-Status CallGroup::Add(yaliComm_t comm, const Call& call, Stream stream) {
+Status CallGroup::Add(yaliComm_t comm, const Call& call, Stream stream, std::span<const TransferCall> blocks) {
   YALI_ASSIGN(Strand* const strand, Enter(comm));
   YALI_ASSIGN(const Work work, comm->communicator->Admit(call));
-  strand->collectives.emplace_back(work, stream);
-  return {};
+  KeptCollective& kept = strand->collectives.emplace_back(KeptCollective{work, stream});
+  return blocks.empty() ? Status() : comm->communicator->Admit(blocks, kept.blocks);
 }
 
-Status CallGroup::Add(yaliComm_t comm, std::span<const TransferCall> calls, Stream stream) {
+Status CallGroup::Add(yaliComm_t comm, const TransferCall& call, Stream stream) {
   YALI_ASSIGN(Strand* const strand, Enter(comm));
   if (std::ranges::count(strand->streams, stream) == 0) strand->streams.push_back(stream);
-  return comm->communicator->Admit(calls, strand->requests);
+  return comm->communicator->Admit({&call, 1}, strand->requests);
 }
 
 Status CallGroup::AddSetUp(yaliComm_t comm, ApiCall call) {
@@ -152,8 +152,21 @@ void CallGroup::RunSetUps() {
   for (const Task& task : tasks) Keep(task.outcome);
 }
 
-// Calls on one stream run one after another, so all processes take their communicators in the same order. The ranks of
-// one communicator take turns, call by call, or the first could fill its queue with kernels that wait for the second.
+Status CallGroup::KeptCollective::Run(Communicator& communicator) {
+  YALI_TRY(communicator.Run(work, stream));
+  return blocks.empty() ? Status() : communicator.Run(std::move(blocks), {&stream, 1});
+}
+
+Status CallGroup::Strand::RunCollectives(Communicator& communicator) {
+  for (KeptCollective& collective : collectives) YALI_TRY(collective.Run(communicator));
+  return {};
+}
+
+Status CallGroup::Strand::RunTransfers(Communicator& communicator) {
+  return requests.empty() ? Status() : communicator.Run(std::move(requests), streams);
+}
+
+// Calls on one stream run one after another, so all processes take their communicators in the same order.
 void CallGroup::EnqueueOnGpus() {
   std::vector<Strand*> strands;
   for (Strand& strand : strands_) {
@@ -162,24 +175,34 @@ void CallGroup::EnqueueOnGpus() {
   const auto token = [](const Strand* strand) { return strand->comm->communicator->token(); };
   std::ranges::sort(strands, {}, token);
   for (auto first = strands.begin(); first != strands.end();) {
-    const std::span<Strand*> ranks(first, std::ranges::upper_bound(strands, token(*first), {}, token));
-    size_t calls = 0;
-    for (const Strand* strand : ranks) calls = std::max(calls, strand->collectives.size());
-    for (size_t index = 0; index < calls; ++index) {
-      for (const Strand* strand : ranks) {
-        if (index >= strand->collectives.size()) continue;
-        const auto& call = strand->collectives[index];
-        Keep(On(strand->comm, [&](Communicator& one) { return one.Run(call.first, call.second); }));
-      }
-    }
-    for (Strand* strand : ranks) {
-      if (strand->requests.empty()) continue;
-      Keep(On(strand->comm, [&](Communicator& one) { return one.Run(std::move(strand->requests), strand->streams); }));
-    }
-    first += std::ssize(ranks);
+    const auto end = std::ranges::upper_bound(strands, token(*first), {}, token);
+    EnqueueRanks({first, end});
+    first = end;
   }
 }
 
+// The ranks of one communicator take turns, or the first could fill its queue with kernels that wait for the second.
+void CallGroup::EnqueueRanks(std::span<Strand*> ranks) {
+  size_t calls = 0;
+  for (const Strand* strand : ranks) calls = std::max(calls, strand->collectives.size());
+  for (size_t index = 0; index < calls; ++index) {
+    for (Strand* strand : ranks) {
+      if (index >= strand->collectives.size()) continue;
+      Keep(On(strand->comm, [&](Communicator& one) { return strand->collectives[index].Run(one); }));
+    }
+  }
+  for (Strand* strand : ranks) {
+    Keep(On(strand->comm, [&](Communicator& one) {
+      const bool shared = std::ranges::any_of(ranks, [&](const Strand* other) {
+        return other != strand && other->comm->communicator->device() == one.device() &&
+               std::ranges::find_first_of(strand->streams, other->streams) != strand->streams.end();
+      });
+      return shared ? one.health().Refuse(SharedStream()) : strand->RunTransfers(one);
+    }));
+  }
+}
+
+// The blocks of an all-to-all with counts use the same wires as transfers do, and so must go before them on every rank.
 void CallGroup::RunOnHost() {
   std::vector<Task> tasks;
   for (Strand& strand : strands_) {
@@ -187,13 +210,15 @@ void CallGroup::RunOnHost() {
     const auto add = [&](auto body) {
       tasks.push_back({strand.comm, [&strand, body] { return On(strand.comm, body); }});
     };
-    if (!strand.collectives.empty()) {
-      add([&strand](Communicator& one) -> Status {
-        for (const auto& [work, stream] : strand.collectives) YALI_TRY(one.Run(work, stream));
-        return {};
-      });
-    }
-    if (!strand.requests.empty()) add([&strand](Communicator& one) { return one.Run(std::move(strand.requests), {}); });
+    const bool apart =
+        !strand.collectives.empty() && !strand.requests.empty() &&
+        std::ranges::all_of(strand.collectives, [](const KeptCollective& one) { return one.blocks.empty(); });
+    if (apart) add([&strand](Communicator& one) { return strand.RunTransfers(one); });
+    if (strand.collectives.empty() && strand.requests.empty()) continue;
+    add([&strand, apart](Communicator& one) -> Status {
+      YALI_TRY(strand.RunCollectives(one));
+      return apart ? Status() : strand.RunTransfers(one);
+    });
   }
   RunTogether(tasks, true);
   for (const Task& task : tasks) Keep(task.outcome);

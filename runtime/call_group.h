@@ -19,9 +19,9 @@ class CallGroup {
   static Status Start();
   static yaliResult_t End();
 
-  // These check a call now, and keep it.
-  Status Add(yaliComm_t comm, const Call& call, Stream stream);
-  Status Add(yaliComm_t comm, std::span<const TransferCall> calls, Stream stream);
+  // These check a call now, and keep it. `blocks` are those of an all-to-all with counts.
+  Status Add(yaliComm_t comm, const Call& call, Stream stream, std::span<const TransferCall> blocks = {});
+  Status Add(yaliComm_t comm, const TransferCall& call, Stream stream);
   // For a call that waits for its peers on the links. Those of one `comm` keep their order; an init has no `comm`.
   Status AddSetUp(yaliComm_t comm, ApiCall call);
   // False if the group has nothing of `comm`, which can then go at once.
@@ -33,11 +33,22 @@ class CallGroup {
   bool Holds(yaliComm_t comm) const;
 
  private:
+  struct KeptCollective {
+    Status Run(Communicator& communicator);
+
+    Work work;
+    Stream stream;
+    std::vector<Request> blocks{};
+  };
+
   // All that one communicator has in the group.
   struct Strand {
+    Status RunCollectives(Communicator& communicator);
+    Status RunTransfers(Communicator& communicator);
+
     yaliComm_t comm;
     std::vector<ApiCall> set_ups{};
-    std::vector<std::pair<Work, Stream>> collectives{};
+    std::vector<KeptCollective> collectives{};
     std::vector<Request> requests{};
     std::vector<Stream> streams{};  // Of the requests.
     std::unique_ptr<YaliComm> doomed{};
@@ -46,6 +57,7 @@ class CallGroup {
   Result<Strand*> Enter(yaliComm_t comm);
   void RunSetUps();
   void EnqueueOnGpus();
+  void EnqueueRanks(std::span<Strand*> ranks);
   void RunOnHost();
   void Keep(const Status& status);
 

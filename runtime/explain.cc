@@ -145,6 +145,11 @@ Status ExplainMismatch(Signature send, Signature receive) {
       .Blaming(blamed);
 }
 
+Status SharedStream() {
+  return Error(Code::kInvalidUsage,
+               "ranks that are threads on one GPU each need a stream of their own, which is not the default stream");
+}
+
 Status ExplainProgramFault(uint64_t fault, int witness, const Facts& facts, const Departures& departures) {
   const std::string wait = fmt::format("a wait in a kernel of rank {}", witness);
   const auto code = static_cast<Code>(fault & 0xffU);

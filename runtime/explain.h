@@ -34,6 +34,9 @@ Status Explain(const Trouble& trouble, int witness, const Facts& facts, const De
 // Of the two ends of one transfer.
 Status ExplainMismatch(Signature send, Signature receive);
 
+// Two ranks' halves of one call on one stream would each wait for the other.
+Status SharedStream();
+
 // See Board::program_fault.
 Status ExplainProgramFault(uint64_t fault, int witness, const Facts& facts, const Departures& departures);
 

@@ -13,13 +13,11 @@ namespace {
 constexpr uint64_t kStripeAlignment = 128;
 
 // Sends come first: they only announce or stage, and a peer can then work while this rank copies. Each rank starts with
-// its neighbour, so that not all read one at once. In a channel, an all-to-all's blocks go before other transfers,
-// since ranks agree on the order within each kind and need not between them.
+// its neighbour, so that not all read one at once.
 void Sort(std::vector<Request>& requests, int rank, int size) {
   const auto key = [&](const Request& request) {
     const int distance = (request.signature.receiver() - request.signature.sender() + size) % size;
-    return std::tuple(request.peer() == rank, !request.sends, distance,
-                      request.signature.collective() != Collective::kBlockTransfer);
+    return std::tuple(request.peer() == rank, !request.sends, distance);
   };
   std::stable_sort(requests.begin(), requests.end(), [&](const auto& a, const auto& b) { return key(a) < key(b); });
 }

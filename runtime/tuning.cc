@@ -147,7 +147,9 @@ Tuning ChooseTuning(const Placement& placement, int ranks, ForcedAlgorithm force
     tuning.one_shot_call = std::min(tuning.one_shot_call, 32 * kKiB);
     tuning.wide_call = 128 * kKiB;
   }
-  if (placement.kind != PlacementKind::kHost) scratch_bytes -= WireLetterBytes(kMaxGpuWires);
+  // The wires' letters come out of it, unless it is too small for that to matter.
+  if (placement.kind != PlacementKind::kHost && scratch_bytes >= 2 * kMiB)
+    scratch_bytes -= WireLetterBytes(kMaxGpuWires);
   const uint64_t inboxes = placement.kind == PlacementKind::kHost ? 2 : 2 * ranks;
   tuning.inbox = std::min(tuning.inbox, scratch_bytes / 4 / inboxes) / kLine * kLine;
   tuning.ring = std::min(tuning.ring, scratch_bytes - inboxes * tuning.inbox) / kLine * kLine;

@@ -107,13 +107,13 @@ __device__ void Ring(const CourierView& view, uint32_t peers) {
 // The stream has shut the gate. Once the group is done, each step that is left only opens it for the next.
 __device__ bool StepIsNeeded(const CourierView& view, CourierStep step) {
   Doorbell& own = DoorbellOf(view, view.wiring.rank);
-  if (!step.first && view.state->done != 0) {
-    if (blockIdx.x == 0 && threadIdx.x == 0 && !step.last) Poke(&own.gate.state, kGateOpen);
-    return false;
-  }
   if (threadIdx.x == 0) {
     Acquire(&own.wanted, Scope::kSystem);  // A read of host memory cannot pass the stream's writes to it.
     __threadfence_system();
+  }
+  if (!step.first && view.state->done != 0) {
+    if (blockIdx.x == 0 && threadIdx.x == 0 && !step.last) Poke(&own.gate.state, kGateOpen);
+    return false;
   }
   return true;
 }

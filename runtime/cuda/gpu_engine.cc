@@ -29,11 +29,6 @@ Allocation AllocationAt(CUdeviceptr address) {
 
 bool IsDefault(cudaStream_t stream) { return stream == nullptr || stream == cudaStreamLegacy; }
 
-Status SharedStream() {
-  return Error(Code::kInvalidUsage,
-               "ranks that are threads on one GPU each need a stream of their own, which is not the default stream");
-}
-
 class GpuEngine final : public Engine {
  public:
   GpuEngine(const Gpu& gpu, const EngineParts& parts)
@@ -157,7 +152,6 @@ class GpuEngine final : public Engine {
     return order_.After(stream);
   }
 
-  // Two ranks' halves of one call on one stream would each wait for the other.
   Status CheckOwnStream(cudaStream_t stream) {
     const uint64_t enqueue = reinterpret_cast<uintptr_t>(stream) << 16U | (++calls_ & 0xffffU);
     parts_.control.board(parts_.links.rank()).last_enqueue.store(enqueue);

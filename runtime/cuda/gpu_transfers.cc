@@ -22,7 +22,7 @@ Status GpuTransfers::Start(const GpuScratch& scratch, const GpuExecutor& executo
 // Enough for a step after each letter and flag that peers may send. If more are needed, the last step waits for them
 // inside its kernel, which is slow but as correct.
 uint32_t GpuTransfers::CountSteps(const Shipment& shipment) const {
-  constexpr uint64_t kMostSteps = 4096;
+  constexpr uint64_t kMostSteps = 256;  // They fit in a stream's queue, so one thread can go on to another rank.
   uint64_t steps = 1;
   for (const Transfer& transfer : shipment.transfers) {
     if (transfer.signature.sender() == transfer.signature.receiver()) continue;

@@ -139,6 +139,25 @@ TEST_P(GroupCallsTest, LetAPeerMakeTheSameCallsOneByOneInAnyOrder) {
   });
 }
 
+TEST_P(GroupCallsTest, KeepAnAllToAllWithCountsInOrderWithTheOtherCollectives) {
+  Run(2, [](Rank& rank) {
+    const Comm comm = rank.Init();
+    const size_t counts[] = {1, 1};
+    std::vector<int> first = {1 + rank.rank(), 10 + rank.rank()};
+    std::vector<int> second(2);
+    int message = rank.rank();
+    yaliGroupStart();
+    yaliSend(&message, 1, yaliInt32, 1 - rank.rank(), comm.get(), nullptr);
+    yaliAllReduce(first.data(), first.data(), 2, yaliInt32, yaliSum, comm.get(), nullptr);
+    yaliAllToAllV(first.data(), counts, nullptr, second.data(), counts, nullptr, yaliInt32, comm.get(), nullptr);
+    yaliAllReduce(second.data(), second.data(), 2, yaliInt32, yaliSum, comm.get(), nullptr);
+    yaliRecv(&message, 1, yaliInt32, 1 - rank.rank(), comm.get(), nullptr);
+    EXPECT_TRUE(Gave(yaliGroupEnd(), comm.get()));
+    EXPECT_EQ(second, (std::vector{24, 24}));
+    EXPECT_EQ(message, 1 - rank.rank());
+  });
+}
+
 using GroupLimitsTest = RanksTest;
 YALI_TEST_IN(GroupLimitsTest, Where::kHost, Where::kGpu);
 
