@@ -1,0 +1,44 @@
+"""Checks numbers and names before they reach ctypes, which would cut a number short without a word."""
+
+import ctypes
+import numbers
+import operator
+import re
+from typing import Any
+
+from ._library import AUTO, HOST, Config
+
+INT_MAX = 2**31 - 1
+
+
+def integer(name: str, value: Any, lowest: int, highest: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"`{name}` is {value!r}, which is not an integer") from None
+    if not lowest <= number <= highest:
+        raise ValueError(f"`{name}` is {number}, and must be from {lowest} to {highest}")
+    return number
+
+
+def device_number(device: object) -> int:
+    """A CUDA ordinal, HOST, or AUTO for None."""
+    if device is None:
+        return AUTO
+    # A torch.device prints as its name, and a cupy.cuda.Device has an id.
+    name = str(getattr(device, "id", device))
+    if name in ("cpu", "host"):
+        return HOST
+    if match := re.fullmatch(r"(?:cuda:)?([0-9]{1,9})", name):
+        return int(match[1])
+    raise ValueError(f"`device` is {device!r}, and must be 'cpu', a GPU's number, or a name such as 'cuda:0'")
+
+
+def device_name(number: int) -> str:
+    return "cpu" if number == HOST else f"cuda:{number}"
+
+
+def config(device: object = None, timeout: object = None) -> Config:
+    if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
+        raise ValueError(f"`timeout` is {timeout!r}, and must be a number of seconds above 0")
+    return Config(ctypes.sizeof(Config), device_number(device), timeout or 0)

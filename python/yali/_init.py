@@ -1,0 +1,93 @@
+"""Joins a job."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+
+from ._communicator import Communicator
+from ._config import config, integer
+from ._errand import Errand
+from ._errors import InvalidArgumentError
+from ._grouping import refuse_in_group
+from ._handle import Handle
+from ._library import MAX_RANKS, AllGather, Bootstrap, Config, last_error, library
+from ._team import Team
+
+Gatherer = Callable[[bytes], Sequence[bytes]]
+
+
+def init(
+    *,
+    rank: int | None = None,
+    world_size: int | None = None,
+    all_gather: Gatherer | None = None,
+    device: object = None,
+    timeout: float | None = None,
+) -> Communicator:
+    """Returns once all ranks have called it.
+
+    By default the launcher's variables say who they are, and with no launcher this is rank 0 of 1. Ranks that can
+    already talk give `rank`, `world_size` and `all_gather`, which takes this rank's bytes and returns every rank's, in
+    order. It is called only during init, on the calling thread.
+
+    `device` is 'cpu', or a GPU such as 0 or 'cuda:0'. By default it is the first of: YALI_DEVICE, the thread's current
+    GPU, one chosen by local rank, and 'cpu'. `timeout` is in seconds, for init and for each wait.
+    """
+    refuse_in_group("init")
+    try:
+        settings = config(device, timeout)
+        if (rank, world_size, all_gather) != (None, None, None):
+            if rank is None or world_size is None or not callable(all_gather):
+                raise TypeError("give all or none of `rank`, `world_size` and a function for `all_gather`")
+            world_size = integer("world_size", world_size, 1, MAX_RANKS)
+            rank = integer("rank", rank, 0, world_size - 1)
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(f"init: {error}") from None
+    if rank is None or world_size is None or all_gather is None:
+        return Communicator(Team(Errand().run(lambda: _join(library().yaliCommInitFromEnv, settings))))
+    return Communicator(Team(_join_through(all_gather, rank, world_size, settings)))
+
+
+def _join(function: Callable[..., int], *arguments: object) -> Handle:
+    made = ctypes.c_void_p()
+    result = function(ctypes.byref(made), *arguments)
+    if made.value is None:
+        raise last_error(result)
+    return Handle(made.value)
+
+
+def _gather(all_gather: Gatherer, mine: bytes, world_size: int) -> bytes:
+    parts = all_gather(mine)
+    try:
+        if len(parts) == world_size and all(memoryview(part).nbytes == len(mine) for part in parts):
+            return b"".join(parts)
+    except TypeError:
+        pass
+    raise InvalidArgumentError(
+        f"init: `all_gather` must return a list of {world_size} bytes objects, each of {len(mine)} bytes as it was "
+        f"given, and returned {parts!r:.80}"
+    )
+
+
+def _join_through(all_gather: Gatherer, rank: int, world_size: int, settings: Config) -> Handle:
+    errand = Errand()
+    raised: list[BaseException] = []
+
+    def callback(_: int, mine: int, everyone: int, size: int) -> int:
+        try:
+            gathered = errand.on_caller(_gather, all_gather, ctypes.string_at(mine, size), world_size)
+        except BaseException as error:
+            raised.append(error)
+            return 1
+        ctypes.memmove(everyone, gathered, len(gathered))
+        return 0
+
+    def join() -> Handle:
+        bootstrap = Bootstrap(ctypes.sizeof(Bootstrap), rank, world_size, None, AllGather(callback))
+        try:
+            return _join(library().yaliCommInitBootstrap, bootstrap, settings)
+        except Exception:
+            if not raised:
+                raise
+        raise raised[0]
+
+    return errand.run(join)

@@ -1,0 +1,86 @@
+"""<yali/yali.h>, for ctypes, which releases the GIL around every call."""
+
+import ctypes
+import functools
+from collections.abc import Iterable
+from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+from ._errors import BY_RESULT, Error
+
+PREFIX = Path(__file__).parent / "_native"
+HOST = -1
+AUTO = -2
+MAX_RANKS = 1024
+
+AllGather = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_size_t)
+
+
+class Config(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("device", c_int), ("timeout_seconds", c_double))
+
+
+class Bootstrap(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("rank", c_int),
+        ("world_size", c_int),
+        ("context", c_void_p),
+        ("all_gather", AllGather),
+    )
+
+
+_BUFFERS = (c_void_p, c_void_p, c_size_t, c_int)  # send, recv, count, type
+_WHERE = (c_void_p, c_void_p)  # comm, stream
+_BLOCKS = (c_void_p, POINTER(c_size_t), POINTER(c_size_t))  # buffer, counts, offsets
+_NEW = (POINTER(c_void_p), POINTER(Config))
+_RETURN_TEXT = {"yaliGetLastError", "yaliCommDescribe"}
+_PARAMETERS: dict[str, tuple[Any, ...]] = {
+    "yaliGetLastError": (c_void_p,),
+    "yaliCommInitFromEnv": _NEW,
+    "yaliCommInitBootstrap": (POINTER(c_void_p), POINTER(Bootstrap), POINTER(Config)),
+    "yaliCommSplit": (c_void_p, c_int, c_int, *_NEW),
+    "yaliCommShrink": (c_void_p, POINTER(c_int), c_int, *_NEW),
+    "yaliCommAbort": (c_void_p,),
+    "yaliCommDestroy": (c_void_p,),
+    "yaliCommRank": (c_void_p,),
+    "yaliCommSize": (c_void_p,),
+    "yaliCommDevice": (c_void_p,),
+    "yaliCommDescribe": (c_void_p,),
+    "yaliCommGetAsyncError": (c_void_p,),
+    "yaliCommSynchronize": _WHERE,
+    "yaliCommGetFailedRanks": (c_void_p, POINTER(c_int), c_int),
+    "yaliMemAlloc": (c_void_p, POINTER(c_void_p), c_size_t),
+    "yaliMemFree": (c_void_p, c_void_p),
+    "yaliAllReduce": (*_BUFFERS, c_int, *_WHERE),
+    "yaliReduce": (*_BUFFERS, c_int, c_int, *_WHERE),
+    "yaliReduceScatter": (*_BUFFERS, c_int, *_WHERE),
+    "yaliAllGather": (*_BUFFERS, *_WHERE),
+    "yaliBroadcast": (*_BUFFERS, c_int, *_WHERE),
+    "yaliAllToAll": (*_BUFFERS, *_WHERE),
+    "yaliGather": (*_BUFFERS, c_int, *_WHERE),
+    "yaliScatter": (*_BUFFERS, c_int, *_WHERE),
+    "yaliBarrier": _WHERE,
+    "yaliAllToAllV": (*_BLOCKS, *_BLOCKS, c_int, *_WHERE),
+    "yaliSend": (c_void_p, c_size_t, c_int, c_int, *_WHERE),
+    "yaliRecv": (c_void_p, c_size_t, c_int, c_int, *_WHERE),
+    "yaliGroupStart": (),
+    "yaliGroupEnd": (),
+}
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """Loads it at the first use, since every `import torch` imports this package."""
+    loaded = ctypes.CDLL(str(PREFIX / "lib" / "libyali.so.0"))
+    for name, parameters in _PARAMETERS.items():
+        function = getattr(loaded, name)
+        function.argtypes = parameters
+        function.restype = c_char_p if name in _RETURN_TEXT else c_int
+    return loaded
+
+
+def last_error(result: int, ranks: Iterable[int] = ()) -> Error:
+    """The exception for a call that has just returned `result` on this thread."""
+    return BY_RESULT.get(result, Error)(library().yaliGetLastError(None).decode(errors="replace"), ranks)

@@ -1,0 +1,104 @@
+"""The native communicators behind a Python one: one for host arrays and, on a GPU, one for GPU arrays.
+
+They have the same ranks, and fail together.
+"""
+
+import weakref
+from collections.abc import Callable
+
+from . import _grouping, _interrupts
+from ._arrays import Stream, View, default_stream
+from ._config import config, device_name
+from ._errors import AbortedError, Error, InvalidArgumentError
+from ._handle import Handle
+from ._library import HOST, library
+
+
+def _close(handles: list[Handle]) -> None:
+    for handle in handles:
+        handle.close()
+
+
+class Team:
+    def __init__(self, main: Handle) -> None:
+        """Every rank calls it."""
+        self.main = self.host = main
+        self._handles = [main]
+        self._known_to_have_failed = False
+        self._last_stream: Stream | None = None
+        self._current_stream: Callable[[int], Stream] = default_stream
+        self.close = weakref.finalize(self, _close, self._handles)
+        if main.device != HOST:
+            self._add_host()
+
+    def on(self, device: int, what: str = "the array is") -> Handle:
+        if device == HOST:
+            return self.host
+        if device == self.main.device:
+            return self.main
+        served = "cpu only" if self.main is self.host else f"cpu and {device_name(self.main.device)}"
+        raise ValueError(
+            f"{what} on {device_name(device)}, and this communicator serves {served}; "
+            "the `device` of yali.init() chooses its GPU"
+        )
+
+    def wait_for(self, function: Callable[..., int], *arguments: object) -> int:
+        """Makes a call that Ctrl-C ends."""
+        return _interrupts.call(function, arguments, self.abort)
+
+    def run(self, function: Callable[..., int], views: tuple[View, ...], *arguments: object) -> None:
+        """Calls function(*arguments, comm, stream), where the arrays behind `views` are."""
+        handle, stream = self.host, 0
+        if views and views[0].device != HOST:
+            handle = self.on(views[0].device)
+            self._current_stream = views[0].current_stream
+            self._last_stream = self._current_stream(handle.device)
+            stream = self._last_stream.pointer
+        with handle as pointer:
+            _grouping.enlist(self, handle, (views, self._last_stream))
+            handle.check(_interrupts.call(function, (*arguments, pointer, stream), self.abort))
+
+    def synchronize(self) -> None:
+        # Calls run in order on whichever streams, so the last call's stands for all. A graph may be on the current one.
+        streams = [Stream(0)]
+        if self._last_stream is not None:
+            streams = [self._last_stream, self._current_stream(self.main.device)]
+        with self.main as pointer:
+            for stream in streams:
+                self.main.check(self.wait_for(library().yaliCommSynchronize, pointer, stream.pointer))
+
+    @property
+    def may_hide_a_failure(self) -> bool:
+        return self._last_stream is not None and not self._known_to_have_failed and not self.main.closed
+
+    def abort(self) -> None:
+        self._known_to_have_failed = True
+        for handle in self._handles:
+            handle.abort()
+
+    def fail(self, call: str, error: BaseException) -> BaseException:
+        """Tells the peers of an error that would leave them waiting. Returns the exception to raise."""
+        if not isinstance(error, Error):
+            # The library has not seen this call, and would pair this rank's next with its peers' last.
+            self.abort()
+            if isinstance(error, TypeError | ValueError):
+                return InvalidArgumentError(f"{call}: {error}", [self.main.rank])
+            return error
+        failures = [failure for handle in self._handles if (failure := handle.failure())]
+        if failures:
+            self.abort()
+        if isinstance(error, AbortedError):
+            # A peer may have aborted one only because the other had failed.
+            return next((failure for failure in failures if not isinstance(failure, AbortedError)), error)
+        return error
+
+    def _add_host(self) -> None:
+        split = library().yaliCommSplit
+        try:
+            host = self.main.derive(lambda comm, made: self.wait_for(split, comm, 0, 0, made, config("cpu")))
+        except BaseException:
+            self.close()
+            raise
+        assert host is not None
+        self.host = host
+        self._handles.append(host)
