@@ -11,6 +11,7 @@ sh_binary(
     data = [
         "YaliConfig.cmake.in",
         "YaliConfigVersion.cmake.in",
+        "yali.BUILD",
         "yali.pc.in",
         ":headers",
         "//bootstrap/mpi:plugins",

@@ -14,7 +14,7 @@ prefix=$1
 [[ $prefix == /* ]] || prefix=${BUILD_WORKING_DIRECTORY:-$PWD}/$prefix
 prefix=$(realpath -m "$prefix")
 
-for folder in bin include/yali lib lib/cmake/Yali lib/pkgconfig; do
+for folder in bin include/yali lib lib/bazel/yali/{bin,include} lib/cmake/Yali lib/pkgconfig; do
   if ! mkdir -p "$prefix/$folder" || [[ ! -w $prefix/$folder ]]; then
     echo "cannot write to $prefix/$folder. Install into a folder of your own, and copy that with sudo cp -a." >&2
     exit 1
@@ -40,4 +40,14 @@ for plugin in bootstrap/mpi/libyali-mpi-*.so; do install -D -t "$prefix/lib/yali
 for file in pkgconfig/yali.pc cmake/Yali/YaliConfig.cmake cmake/Yali/YaliConfigVersion.cmake; do
   sed "s/@VERSION@/$version/" "tools/install/${file##*/}.in" >"$prefix/lib/$file"
 done
+
+# A folder of links, since the prefix may be shared with other software.
+repository=$prefix/lib/bazel/yali
+install -m 644 tools/install/yali.BUILD "$repository/BUILD"
+echo 'workspace(name = "yali")' >"$repository/WORKSPACE"
+echo "module(name = \"yali\", version = \"$version\")" >"$repository/MODULE.bazel"
+ln -sfn ../../libyali.so.0 "$repository/libyali.so.0"
+ln -sfn ../../../../include/yali "$repository/include/yali"
+for program in "$staged"/bin/*; do ln -sfn "../../../../bin/${program##*/}" "$repository/bin/${program##*/}"; done
+
 echo "Installed Yali $version in $prefix"
