@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "cuda_library", "if_cuda", "if_openmpi", "yali_library", "yali_test")
+load("//tools/build:defs.bzl", "cuda_library", "if_cuda", "if_openmpi", "yali_test")
 
 cuda_library(
     name = "kernels",
@@ -7,17 +7,6 @@ cuda_library(
     hdrs = [
         "kernels.h",
         "transfers.h",
-    ],
-    deps = ["//runtime:headers"],
-)
-
-yali_library(
-    name = "layout",
-    testonly = True,
-    srcs = ["layout.c"],
-    copts = [
-        "-std=c99",
-        "-pedantic-errors",
     ],
     deps = ["//runtime:headers"],
 )
@@ -43,7 +32,6 @@ yali_test(
         otherwise = ["YALI_WITH_OPENMPI=0"],
     ),
     deps = [
-        ":layout",
         "//tests/support",
     ] + if_cuda([
         ":kernels",

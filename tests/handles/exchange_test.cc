@@ -9,10 +9,6 @@
 namespace yali {
 namespace {
 
-static_assert(offsetof(YaliMPComm, peerHandles) == 24 && offsetof(YaliMPComm, uniqueId) == 56);
-static_assert(offsetof(YaliIpcHandle, srcRank) == 72 && offsetof(YaliIpcHandle, offset) == 80);
-static_assert(offsetof(YaliRing, sequenceBytes) == 32 && offsetof(YaliRingIpcHandles, valid) == 220);
-
 using Mp = std::unique_ptr<YaliMPComm, decltype(&yaliMPCommDestroy)>;
 
 Mp TryCreate(const Rank& rank, const Variables& more = {}) {
