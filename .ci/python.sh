@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2154  # .ci/run sets `work` and `flags`.
+# The Python parts of .ci/run.
+
+# PyPI's PyTorch brings gigabytes of CUDA libraries, and conda-forge has one for CPUs alone.
+python_home=$YALI_CACHE/ci-python-1
+
+get_python() {
+  conda_create "$python_home" 'python 3.12.*' 'pytorch 2.13.* cpu_generic*' numpy pip &&
+    "$python_home/bin/python" -m pip install --quiet --root-user-action=ignore \
+      'hatchling==1.33.*' 'mypy==2.5.*' 'pytest==9.2.*' 'ruff==0.17.*'
+}
+
+# It is mostly a download, so it goes on beside the other steps.
+start_getting_python() {
+  get_python >"$work/python.log" 2>&1 &
+  getting_python=$!
+}
+
+await_python() {
+  wait "$getting_python" || { cat "$work/python.log" && return 1; }
+}
+
+step_pycheck() {
+  await_python || return
+  local status=0
+  "$python_home/bin/ruff" format --no-cache --check || status=1
+  "$python_home/bin/ruff" check --no-cache || status=1
+  "$python_home/bin/mypy" --cache-dir=/dev/null || status=1
+  return "$status"
+}
+
+# Usage: new_venv FOLDER PACKAGE [VENV_OPTION...]
+new_venv() {
+  "$python_home/bin/python" -m venv --without-pip "${@:3}" "$1" &&
+    "$python_home/bin/python" -m pip --python "$1/bin/python" install --quiet "$work"/wheel/*.whl "$2"
+}
+
+# Usage: test_wheel RESULTS
+test_wheel() {
+  await_python || return
+  local root=$PWD
+  # With the test step's flags, Bazel has nothing left to compile.
+  YALI_BAZEL_FLAGS=${flags[*]} "$python_home/bin/python" -m pip wheel --quiet --no-build-isolation -w "$work/wheel" . &&
+    new_venv "$work/bare" numpy && new_venv "$work/full" pytest --system-site-packages || return
+  env -C "$work" YALI_DEVICE=host bare/bin/yali-launch -n 3 bare/bin/python "$root/examples/python/hello.py" |
+    tee "$work/hello" || return
+  [[ $(grep -cF 'of 3: [3. 3. 3. 3. 3.]' "$work/hello") == 3 ]] || return
+  env -C "$work" full/bin/python -m pytest --quiet -p no:cacheprovider --junitxml="$1" "$root/tests/python"
+}
