@@ -15,6 +15,8 @@ static_assert(static_cast<int>(Code::kSystemError) == yaliSystemError);
 static_assert(yali::kHostDevice == YALI_DEVICE_HOST && yali::kAutoDevice == YALI_DEVICE_AUTO);
 static_assert(sizeof(yali::UniqueId) == sizeof(yaliUniqueId));
 
+YALI_EXPORT int yaliGetVersion(void) { return YALI_VERSION; }
+
 YALI_EXPORT const char* yaliGetErrorString(yaliResult_t result) {
   constexpr const char* kTexts[] = {"success",
                                     "invalid argument",

@@ -66,6 +66,13 @@ TEST(Cpp, OneThreadDrivesAllRanksInGroups) {
   EXPECT_EQ(yaliGroupDepth(), 0);
 }
 
+TEST(Cpp, TheLibraryHasTheVersionOfItsHeaders) {
+  const int version = yaliGetVersion();
+  EXPECT_EQ(
+      std::to_string(version / 10000) + "." + std::to_string(version / 100 % 100) + "." + std::to_string(version % 100),
+      YALI_VERSION_STRING);
+}
+
 TEST(Cpp, SplitsAndShrinks) {
   RunRanks(3, [](Communicator& comm) {
     const Communicator pair = comm.Split(comm.rank() == 1 ? -1 : 0, -comm.rank());

@@ -6,5 +6,7 @@
 #define YALI_VERSION_MINOR 1
 #define YALI_VERSION_PATCH 0
 #define YALI_VERSION_STRING "0.1.0"
+/* One number, which is larger in every later version. */
+#define YALI_VERSION (YALI_VERSION_MAJOR * 10000 + YALI_VERSION_MINOR * 100 + YALI_VERSION_PATCH)
 
 #endif /* YALI_VERSION_H_ */

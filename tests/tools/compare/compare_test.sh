@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# The comparison command prints its tables. No figure is checked: they depend on the machine.
+root=$PWD
+# shellcheck source=tests/tools/build/harness.sh
+source tests/tools/build/harness.sh
+
+test_it_times_yali_beside_each_mpi() {
+  skip_without python3 mpirun.openmpi
+  local ratio='[0-9.,]+ \([0-9.]+x\)'
+  expect 0 "openmpi.*\| 8 B \|.* $ratio \| $ratio \|.*\| 64 KiB \|.*\| 2 ranks \|.* $ratio \|" \
+    "$root/tools/compare/compare.py" --quick --built "$root"
+}
+
+test_it_says_what_to_install_where_there_is_no_mpi() {
+  skip_without python3
+  expect 1 'no MPI to compare with' "$root/tools/compare/compare.py" --built "$PWD"
+}
+
+run_cases

@@ -1,0 +1,38 @@
+load("//tools/build:defs.bzl", "if_mpich", "if_openmpi", "yali_binary")
+
+package(default_visibility = ["//tests:__subpackages__"])
+
+FLAVOURS = if_openmpi(["openmpi"]) + if_mpich(["mpich"])
+
+[
+    yali_binary(
+        name = "race_" + flavour,
+        srcs = ["race.c"],
+        deps = [
+            "//runtime:yali",
+            "//tools/build/deps:" + flavour,
+        ],
+    )
+    for flavour in FLAVOURS
+]
+
+[
+    yali_binary(
+        name = "start_" + flavour,
+        srcs = ["start_mpi.c"],
+        deps = ["//tools/build/deps:" + flavour],
+    )
+    for flavour in FLAVOURS
+]
+
+yali_binary(
+    name = "start_yali",
+    srcs = ["start_yali.c"],
+    deps = ["//runtime:yali"],
+)
+
+filegroup(
+    name = "programs",
+    srcs = ["compare.py"],
+    data = [":start_yali"] + [":%s_%s" % (program, flavour) for program in ("race", "start") for flavour in FLAVOURS],
+)
