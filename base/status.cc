@@ -6,9 +6,21 @@
 
 namespace yali {
 
+Status::Status(Code code, std::string message, std::vector<int> ranks)
+    : code_(code), details_(new Details{std::move(message), std::move(ranks)}) {}
+
+void Status::Delete::operator()(const Details* details) const noexcept { delete details; }
+
+const Status::Details* Status::Clone(const Details& details) { return new Details(details); }
+
+const Status::Details& Status::details() const {
+  static const Details& none = *new Details;  // Never destroyed: the service thread may outlive main.
+  return details_ ? *details_ : none;
+}
+
 Status Status::Within(std::string_view context) const {
   if (ok()) return *this;
-  return {code_, fmt::format("{}: {}", context, message_), ranks_};
+  return {code_, fmt::format("{}: {}", context, message()), ranks()};
 }
 
 Status SystemError(std::string_view what, int error) {

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -27,25 +28,45 @@ enum class Code : int {
   kSystemError = 10,
 };
 
+// A success is two words of zeros, since every call makes and drops a dozen.
 class [[nodiscard]] Status {
  public:
   Status() = default;
-  Status(Code code, std::string message, std::vector<int> ranks = {})
-      : code_(code), message_(std::move(message)), ranks_(std::move(ranks)) {}
+  // With no message, and so with no allocation.
+  explicit Status(Code code) noexcept : code_(code) {}
+  Status(Code code, std::string message, std::vector<int> ranks = {});
+  Status(const Status& other) : code_(other.code_), details_(other.details_ ? Clone(*other.details_) : nullptr) {}
+  Status(Status&&) noexcept = default;
+  Status& operator=(Status other) noexcept {
+    code_ = other.code_;
+    details_.swap(other.details_);
+    return *this;
+  }
+  ~Status() = default;
 
   bool ok() const { return code_ == Code::kOk; }
   Code code() const { return code_; }
-  const std::string& message() const { return message_; }
-  const std::vector<int>& ranks() const { return ranks_; }
+  const std::string& message() const { return details().message; }
+  const std::vector<int>& ranks() const { return details().ranks; }
 
-  Status Blaming(std::vector<int> ranks) const { return {code_, message_, std::move(ranks)}; }
+  Status Blaming(std::vector<int> ranks) const { return {code_, message(), std::move(ranks)}; }
   // Puts "context: " before the message of a failure.
   Status Within(std::string_view context) const;
 
  private:
+  struct Details {
+    std::string message;
+    std::vector<int> ranks;
+  };
+  struct Delete {
+    void operator()(const Details* details) const noexcept;
+  };
+
+  static const Details* Clone(const Details& details);
+  const Details& details() const;
+
   Code code_ = Code::kOk;
-  std::string message_;
-  std::vector<int> ranks_;
+  std::unique_ptr<const Details, Delete> details_;
 };
 
 // A value, or the reason why there is none.
@@ -67,8 +88,9 @@ class [[nodiscard]] Result {
   std::optional<T> value_;
 };
 
+// Out of line, so that a check costs its caller little more than the test.
 template <typename... Args>
-Status Error(Code code, fmt::format_string<Args...> format, Args&&... args) {
+[[gnu::cold, gnu::noinline]] Status Error(Code code, fmt::format_string<Args...> format, Args&&... args) {
   return {code, fmt::format(format, std::forward<Args>(args)...)};
 }
 

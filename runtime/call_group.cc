@@ -35,7 +35,7 @@ void RunTogether(std::vector<Task>& tasks, bool first_here) {
     try {
       task.outcome = task.body();
     } catch (const std::bad_alloc&) {
-      task.outcome = {Code::kOutOfMemory, {}};
+      task.outcome = Status(Code::kOutOfMemory);
     }
   };
   for (size_t index = first_here ? 1 : 0; index < tasks.size(); ++index) {
@@ -121,7 +121,7 @@ bool CallGroup::DestroyLater(yaliComm_t comm) noexcept {
 
 yaliResult_t CallGroup::Note(yaliResult_t result) noexcept {
   if (result == yaliSuccess || !failure_.ok()) return result;
-  failure_ = {static_cast<Code>(result), {}};
+  failure_ = Status(static_cast<Code>(result));
   Guard(nullptr, [&] {
     failure_ = StatusOf(result);
     return Status();

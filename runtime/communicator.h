@@ -26,8 +26,8 @@ class Communicator {
   // Waits for this rank's own calls, and for no peer.
   ~Communicator();
 
-  int rank() const { return links_->rank(); }
-  int size() const { return links_->size(); }
+  int rank() const { return rank_; }
+  int size() const { return size_; }
   int device() const { return facts_[rank()].device; }
   const std::string& description() const { return description_; }
   const Options& options() const { return options_; }
@@ -75,6 +75,8 @@ class Communicator {
 
   // In the order in which they are made. Each may use those above it.
   const std::unique_ptr<Links> links_;
+  const int rank_ = links_->rank();
+  const int size_ = links_->size();
   const Options options_;
   const uint64_t process_ = ProcessToken();
   Facts facts_;

@@ -23,6 +23,12 @@ class alignas(64) Bell {
     syscall(SYS_futex, &rings_, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
   }
 
+  // For a ringer whose store was only a release.
+  void RingAfterRelease() {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    Ring();
+  }
+
   // May return early.
   template <typename Predicate>
   void SleepUnless(const Predicate& awake, double seconds) {

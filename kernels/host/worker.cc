@@ -22,18 +22,26 @@ void HostWorker::Begin(const Work& work) {
   lane_.emplace(*this, work, 0);
 }
 
-Progress HostWorker::Advance() { return lane_->Advance(); }
+Progress HostWorker::Advance() {
+  const Progress progress = lane_->Advance();
+  if (std::exchange(ring_owed_, false)) posts_[rank_].bell->RingAfterRelease();
+  return progress;
+}
 
 void HostWorker::Announce(const Work& work) {
   Letter& letter = LetterOf(rank_);
   letter.header.signature = work.header.signature;
   letter.header.scalar = work.header.scalar;
   if (work.device_scalar != nullptr) memcpy(&letter.header.scalar, work.device_scalar, work.scalar_bytes);
-  if (work.schedule.algorithm != Algorithm::kOneShot) {
-    letter.header.send = work.header.send;
-    letter.header.recv = work.header.recv;
-    for (uint32_t& flag : letter.flags) std::atomic_ref(flag).store(0, std::memory_order_relaxed);
+  if (work.schedule.algorithm == Algorithm::kOneShot) {
+    // Ringing waits for this store to reach the peers. Put off, it lets their letters travel here at the same time.
+    std::atomic_ref(letter.stamp).store(Stamp(epoch_), std::memory_order_release);  // Pairs with Arrived.
+    ring_owed_ = true;
+    return;
   }
+  letter.header.send = work.header.send;
+  letter.header.recv = work.header.recv;
+  for (uint32_t& flag : letter.flags) std::atomic_ref(flag).store(0, std::memory_order_relaxed);
   std::atomic_ref(letter.stamp).store(Stamp(epoch_));  // Pairs with Arrived, and see Bell.
   posts_[rank_].bell->Ring();
 }

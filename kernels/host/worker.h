@@ -98,6 +98,7 @@ class HostWorker {
   uint32_t awaited_value_ = 0;
   int arrived_ = 0;  // Ranks below this one have.
   uint64_t waits_ = 0;
+  bool ring_owed_ = false;
   StallKind fault_ = StallKind::kNone;
   int stale_rank_ = 0;
 };
