@@ -13,6 +13,8 @@ namespace yali {
 
 constexpr int kMaxRanks = 1024;
 constexpr double kMaxTimeoutSeconds = 1e7;
+// Kernels hold a stream for 60 s at most, so the process must have aborted or ended by then: see Health.
+constexpr double kMaxHoldSeconds = 10;
 constexpr size_t kMaxVariableBytes = 4096;
 constexpr int kHostDevice = -1;
 constexpr int kAutoDevice = -2;
@@ -36,6 +38,8 @@ struct Settings {
   bool disable_ipc = false;                            // YALI_DISABLE_IPC
   ForcedAlgorithm algorithm = ForcedAlgorithm::kNone;  // YALI_ALGO
   LogLevel log_level = LogLevel::kWarn;                // YALI_LOG
+
+  double hold_seconds = 0;  // Only a config sets it.
 
   // The first bad value among the variables from YALI_DEVICE on, each of which then keeps its default. Such a rank can
   // still meet its peers, and tells them why it fails.

@@ -27,6 +27,7 @@ std::string Encode(const RankFacts& facts) {
   message.set_algorithm(static_cast<int>(facts.algorithm));
   message.set_disable_ipc(facts.disable_ipc);
   message.set_exit_on_failure(facts.exit_on_failure);
+  message.set_hold_seconds(facts.hold_seconds);
   message.set_memory_bytes(facts.memory_bytes);
   message.set_device(facts.device);
   message.set_gpu_uuid(facts.gpu_uuid);
@@ -47,6 +48,7 @@ RankFacts Decode(const setup::RankFacts& message) {
           .algorithm = static_cast<ForcedAlgorithm>(message.algorithm()),
           .disable_ipc = message.disable_ipc(),
           .exit_on_failure = message.exit_on_failure(),
+          .hold_seconds = message.hold_seconds(),
           .memory_bytes = message.memory_bytes(),
           .device = message.device(),
           .gpu_uuid = message.gpu_uuid(),
@@ -86,6 +88,7 @@ RankFacts OwnFacts(const Settings& settings) {
   facts.algorithm = settings.algorithm;
   facts.disable_ipc = settings.disable_ipc;
   facts.exit_on_failure = settings.exit_on_failure;
+  facts.hold_seconds = settings.hold_seconds;
   facts.memory_bytes = HostMemoryBytes();
   return facts;
 }

@@ -20,6 +20,7 @@ struct RankFacts {
   ForcedAlgorithm algorithm = ForcedAlgorithm::kNone;
   bool disable_ipc = false;
   bool exit_on_failure = false;
+  double hold_seconds = 0;
   uint64_t memory_bytes = 0;  // Of its device.
 
   int device = kHostDevice;
@@ -29,6 +30,9 @@ struct RankFacts {
   uint32_t multiprocessors = 0;
   uint32_t work_queues = 0;
   uint32_t communicators = 0;  // The others of its process whose kernels spin.
+
+  // Whether its program may take a drained stream for a success.
+  bool HoldsStreams() const { return exit_on_failure || hold_seconds > 0; }
 };
 
 using Facts = std::vector<RankFacts>;

@@ -43,6 +43,12 @@ Status ApplyConfig(const yaliConfig* config, Settings& settings) {
     return Error(Code::kInvalidArgument, "the config's device is {}, which is no CUDA ordinal", config->device);
   }
   if (config->device != kAutoDevice) settings.device = config->device;
+  if (config->size < offsetof(yaliConfig, holdSeconds) + sizeof(double)) return {};
+  if (!(config->holdSeconds >= 0 && config->holdSeconds <= kMaxHoldSeconds)) {
+    return Error(Code::kInvalidArgument, "the config's holdSeconds is {}, and must be from 0 to {}",
+                 config->holdSeconds, kMaxHoldSeconds);
+  }
+  if (config->holdSeconds > 0) settings.hold_seconds = config->holdSeconds;
   return {};
 }
 

@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "base/log.h"
+#include "base/thread.h"
 
 namespace yali {
 namespace {
@@ -18,8 +19,8 @@ Status StatusOf(const Verdict& verdict, int ranks) {
 }  // namespace
 
 // Not exit(): the program's own threads go on running, and its handlers might wait for a stream that is being held.
-void ExitAfterFailure() {
-  Log(LogLevel::kError, "ending the process, as YALI_ON_FAILURE=exit asks");
+void ExitAfterFailure(std::string_view why) {
+  Log(LogLevel::kError, "ending the process, {}", why);
   if (ftrylockfile(stdout) == 0) (void)fflush(stdout);
   _exit(kFailureExitCode);
 }
@@ -29,8 +30,19 @@ Health::Health(Links& links, const Control& control, const Facts& facts, std::fu
       control_(control),
       facts_(facts),
       wake_(std::move(wake)),
-      exits_(facts[links.rank()].exit_on_failure) {
-  std::atomic_ref(control_.board(links_.rank()).report.released).store(exits_ ? 0 : 1);
+      exits_(facts[links.rank()].exit_on_failure),
+      holds_(facts[links.rank()].hold_seconds > 0) {
+  std::atomic_ref(control_.board(links_.rank()).report.released).store(exits_ || holds_ ? 0 : 1);
+}
+
+Health::~Health() {
+  if (!hold_timer_.joinable()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    holds_ = false;
+  }
+  hold_ended_.notify_one();
+  hold_timer_.join();
 }
 
 void Health::Poll() {
@@ -97,6 +109,10 @@ Status Health::FailIfBroken(const Exchange& exchange, const Status& status) {
 void Health::Abort() {
   const std::lock_guard lock(mutex_);
   exits_ = false;  // The program asked for this, and so knows.
+  if (std::exchange(holds_, false) && !failure_.ok()) {
+    ReleaseStreams();
+    hold_ended_.notify_one();
+  }
   Stake(Error(Code::kAborted, "{} aborted the communicator", NameRanks({links_.rank()}, facts_))
             .Blaming({links_.rank()}));
   Adopt({});
@@ -112,6 +128,11 @@ void Health::MarkGone(int rank, Presence how) {
   std::atomic_ref(control_.halt().gone)
       .fetch_or(RankBit(rank));  // After the above, so that whoever sees it finds out who.
   wake_(false);
+  // Such a program's launcher may end it before any call has missed the rank.
+  if (how == Presence::kDied && facts_[links_.rank()].hold_seconds > 0 && !death_logged_.exchange(true)) {
+    Log(LogLevel::kWarn, "rank {}: {} has ended without destroying the communicator", links_.rank(),
+        NameRanks({rank}, facts_));
+  }
 }
 
 Departures Health::WhoHasGone() const {
@@ -163,13 +184,37 @@ void Health::Adopt(const Status& own) {
   const Status verdict = StatusOf(control_.board(control_.board(0).verdict_of.load() - 1).verdict, links_.size());
   failure_ = own.ok() ? verdict : own;
   // The waits end first, in case standard error is slow to take the line.
-  if (!exits_) {
-    std::atomic_ref(control_.board(links_.rank()).report.released).store(1);
-    wake_(true);
-  }
+  if (!exits_ && (!holds_ || facts_[0].device == kHostDevice)) ReleaseStreams();
   links_.Fail(verdict);
   Log(LogLevel::kError, "rank {}: {}", links_.rank(), failure_.message());
   if (exits_) ExitAfterFailure();
+  if (holds_) StartHold();
+}
+
+void Health::ReleaseStreams() {
+  std::atomic_ref(control_.board(links_.rank()).report.released).store(1);
+  wake_(true);
+}
+
+void Health::StartHold() {
+  Result<std::thread> timer = StartThreadWithoutSignals([this] { TimeHold(); });
+  if (!timer.ok()) ExitAfterFailure("since the hold cannot be timed: " + timer.status().message());
+  hold_timer_ = std::move(*timer);
+}
+
+void Health::TimeHold() {
+  constexpr int kPeriodsToAbort = 5;
+  const int rank = links_.rank();
+  const std::chrono::duration<double> period(facts_[rank].hold_seconds);
+  const auto start = std::chrono::steady_clock::now();
+  std::unique_lock lock(mutex_);
+  for (const int periods : {1, kPeriodsToAbort}) {
+    if (hold_ended_.wait_until(lock, start + periods * period, [this] { return !holds_; })) return;
+    if (told_ && periods != kPeriodsToAbort) continue;
+    ExitAfterFailure(fmt::format("since rank {} has not {} within {:g} s of this failure: {}", rank,
+                                 told_ ? "aborted the communicator" : "read the error", periods * period.count(),
+                                 failure_.message()));
+  }
 }
 
 }  // namespace yali

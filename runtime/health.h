@@ -2,22 +2,25 @@
 #ifndef YALI_RUNTIME_HEALTH_H_
 #define YALI_RUNTIME_HEALTH_H_
 
+#include <condition_variable>
 #include <mutex>
+#include <thread>
 
 #include "runtime/control.h"
 #include "runtime/explain.h"
 
 namespace yali {
 
-// What a process exits with under YALI_ON_FAILURE=exit.
+// What a process exits with under YALI_ON_FAILURE=exit, or when a hold runs out.
 constexpr int kFailureExitCode = 70;
-[[noreturn]] void ExitAfterFailure();
+[[noreturn]] void ExitAfterFailure(std::string_view why = "as YALI_ON_FAILURE=exit asks");
 
 // Any thread may call any of this. Those that return a Status return the failure that stands.
 class Health {
  public:
   // `wake` makes this rank's waits look at the halt words again; it is told whether the communicator has failed.
   Health(Links& links, const Control& control, const Facts& facts, std::function<void(bool failed)> wake);
+  ~Health();
 
   bool Aborted() const { return std::atomic_ref(control_.halt().abort).load(std::memory_order_acquire) != 0; }
   bool AnyGone() const { return std::atomic_ref(control_.halt().gone).load(std::memory_order_acquire) != 0; }
@@ -55,6 +58,11 @@ class Health {
   // With the mutex held.
   void Stake(const Status& status);
   void Adopt(const Status& own);
+  void ReleaseStreams();
+  void StartHold();
+
+  // Ends the process unless the program hears of the failure and ends the hold in time.
+  void TimeHold();
 
   Links& links_;
   const Control& control_;
@@ -65,6 +73,10 @@ class Health {
   Status failure_;
   bool told_ = false;
   bool exits_;
+  bool holds_;  // Until the program aborts or destroys the communicator.
+  std::condition_variable hold_ended_;
+  std::thread hold_timer_;
+  std::atomic<bool> death_logged_ = false;
 };
 
 }  // namespace yali

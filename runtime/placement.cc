@@ -94,7 +94,7 @@ Result<Placement> ChoosePlacement(const Facts& facts) {
   for (const RankFacts& rank : facts) {
     placement.heap_limit = std::min(placement.heap_limit, rank.memory_bytes);
     placement.communicators = std::max(placement.communicators, rank.communicators);
-    placement.strict |= rank.exit_on_failure;
+    placement.strict |= rank.HoldsStreams();
   }
   if (facts[0].device == kHostDevice) {
     placement.heap_limit /= facts.size();

@@ -114,7 +114,7 @@ class LeaderExecutor final : public GpuExecutor {
   // A leader's own kernel is ahead of it on the stream. It still waits at its gate if a failure has to hold the stream.
   Status AwaitLeaders(cudaStream_t stream) {
     for (const int leader : leaders_) {
-      if (leader != rank_ || parts_.facts[rank_].exit_on_failure) batch_.Pass(Desk(leader).go[rank_]);
+      if (leader != rank_ || parts_.facts[rank_].HoldsStreams()) batch_.Pass(Desk(leader).go[rank_]);
     }
     return batch_.Flush(stream);
   }

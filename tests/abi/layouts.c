@@ -9,10 +9,11 @@
 SIZE(yaliUniqueId, 128);
 
 /* These two say their own size, and so may grow at the end. */
-SIZE(yaliConfig, 24);
+SIZE(yaliConfig, 32);
 AT(yaliConfig, size, 0);
 AT(yaliConfig, device, 8);
 AT(yaliConfig, timeoutSeconds, 16);
+AT(yaliConfig, holdSeconds, 24);
 
 SIZE(yaliBootstrap, 32);
 AT(yaliBootstrap, size, 0);
