@@ -15,6 +15,7 @@ sh_binary(
         "yali.pc.in",
         ":headers",
         "//bootstrap/mpi:plugins",
+        "//nccl:libnccl.so.2",
         "//runtime:libyali.so.0",
         "//tools/bench:yali-bench",
         "//tools/doctor:yali-doctor",
@@ -23,5 +24,6 @@ sh_binary(
     visibility = [
         "//:__pkg__",
         "//tests/install:__pkg__",
+        "//tests/nccl:__pkg__",
     ],
 )

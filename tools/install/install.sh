@@ -36,6 +36,11 @@ install runtime/libyali.so.0 "$prefix/lib/libyali.so.$version"
 ln -sfn "libyali.so.$version" "$prefix/lib/libyali.so.0"
 ln -sfn libyali.so.0 "$prefix/lib/libyali.so"
 for plugin in bootstrap/mpi/libyali-mpi-*.so; do install -D -t "$prefix/lib/yali" "$plugin"; done
+# An RPATH, unlike a RUNPATH, lets the program's own path apply too, where conda's programs have a newer libstdc++.
+install -t "$staged" nccl/libnccl.so.2
+patchelf --force-rpath --set-rpath "\$ORIGIN/../.." "$staged/libnccl.so.2"
+install -D -t "$prefix/lib/yali/nccl" "$staged/libnccl.so.2"
+ln -sfn libnccl.so.2 "$prefix/lib/yali/nccl/libnccl.so"
 
 for file in pkgconfig/yali.pc cmake/Yali/YaliConfig.cmake cmake/Yali/YaliConfigVersion.cmake; do
   sed "s/@VERSION@/$version/" "tools/install/${file##*/}.in" >"$prefix/lib/$file"

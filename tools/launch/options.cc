@@ -20,7 +20,8 @@ Exit code: 0, or that of the first rank to fail (128 + the signal if one killed 
 
 Examples:
   yali-launch -n 4 yali-bench
-  yali-launch -n 4 --mps --gpus 0 --time-limit 10m python3 train.py)";
+  yali-launch -n 4 --mps --gpus 0 --time-limit 10m python3 train.py
+  yali-launch -n 8 --nccl python3 train.py)";
 
 class UsageFormatter : public CLI::Formatter {
  public:
@@ -79,6 +80,8 @@ void AddOptions(CLI::App& app, Options& options) {
       });
   app.add_flag_callback(
       "--mps", [&] { options.mps = true; }, "Run the job under a private CUDA MPS, which ends with it");
+  app.add_flag_callback(
+      "--nccl", [&] { options.nccl = true; }, "Run a program written for NCCL on Yali, by preloading its libnccl.so.2");
 }
 
 // Where the program's name stands. CLI11 sees only what comes before, since it would take some of the program's own

@@ -26,6 +26,7 @@ struct Options {
   std::string gpus;
   bool bind_to_cores = false;
   bool mps = false;
+  bool nccl = false;
 };
 
 // The options, or the code to exit with once the help, the version or an error has been printed.

@@ -70,6 +70,7 @@ Status PrepareResources(Plan& plan, Variables& variables) {
     plan.cpus = ShareCores(cores, options.ranks);
   }
   if (options.mps) YALI_TRY(PrepareMps(plan, variables));
+  if (options.nccl) YALI_TRY(AddNcclVariables(variables));  // After the above, since MPS's daemon needs none of it.
   YALI_ASSIGN(plan.master_port, ReservePort());
   return AddJobVariables(options.ranks, plan.master_port.number, variables);
 }

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 
 namespace yali::launch {
 namespace {
@@ -87,6 +88,29 @@ Status AddJobVariables(int ranks, int master_port, Variables& variables) {
   variables.emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
   variables.emplace("PYTHONUNBUFFERED", "1");  // torchrun runs python -u.
   if (ranks > 1) variables.emplace("OMP_NUM_THREADS", "1");
+  return {};
+}
+
+Status AddNcclVariables(Variables& variables) {
+  std::string path(PATH_MAX, '\0');
+  size_t length = path.size();
+  if (const int error = uv_exepath(path.data(), &length); error != 0) {
+    return SystemError("--nccl cannot tell where yali-launch is", -error);
+  }
+  // From PREFIX/bin/yali-launch.
+  const size_t folder = path.rfind('/', length);
+  path.resize(folder == 0 ? 0 : path.rfind('/', folder - 1));
+  path += "/lib/yali/nccl/libnccl.so.2";
+  // The loader would only warn of either, and the program would run on NCCL itself.
+  if (access(path.c_str(), R_OK) != 0) return SystemError("--nccl needs an installed Yali, with " + path, errno);
+  if (path.find_first_of(" :$") != std::string::npos) {
+    return Error(Code::kUnsupported, "--nccl cannot preload {}, since the path has a blank, a colon or a '$'", path);
+  }
+  // Last, because a sanitizer's runtime must be first, and a profiler that wraps NCCL's calls must come before them.
+  std::string& preload = variables["LD_PRELOAD"];
+  preload += preload.empty() ? path : ":" + path;
+  // After a failure, PyTorch's watchdog sleeps four times this long before it aborts. The default is 15 s.
+  variables.emplace("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "100");
   return {};
 }
 

@@ -27,6 +27,9 @@ Result<ReservedPort> ReservePort();
 // Adds what all ranks of a new job share: its size, a fresh secret id, and torchrun's variables.
 Status AddJobVariables(int ranks, int master_port, Variables& variables);
 
+// Makes the ranks load the libnccl.so.2 that was installed with this launcher, in place of any other.
+Status AddNcclVariables(Variables& variables);
+
 // NAME=value words.
 std::vector<std::string> Flatten(const Variables& variables);
 std::vector<std::string> RankVariables(int rank);
