@@ -1,6 +1,7 @@
 #include "runtime/call_group.h"
 
 #include <thread>
+#include <tuple>
 
 #include "base/thread.h"
 
@@ -74,7 +75,7 @@ yaliResult_t CallGroup::End() {
   group->RunOnHost();
   // In the child of a fork the communicators go on in the parent.
   for (Strand& strand : group->strands_) {
-    if (strand.doomed != nullptr && strand.doomed->communicator->Inherited()) (void)strand.doomed.release();
+    if (strand.doomed != nullptr && strand.doomed->communicator->Inherited()) std::ignore = strand.doomed.release();
   }
   return group->failure_.ok() ? yaliSuccess : Recall(group->failure_);
 }

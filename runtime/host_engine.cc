@@ -11,10 +11,7 @@ namespace {
 constexpr uint64_t kLinePair = 128;
 
 struct CollectiveWait {
-  bool Moved() {
-    progress = worker.Advance();
-    return progress != Progress::kBlocked || worker.waits() != waits;
-  }
+  bool Moved() const { return worker.Ready(); }
   bool Deserted() const { return health.AnyGone(); }
   Trouble Describe(StallKind kind) const { return {kind, call, {signature}, worker.Missing(), worker.Opened()}; }
   void Sleep(double seconds) const { worker.Sleep(seconds); }
@@ -23,8 +20,6 @@ struct CollectiveWait {
   const Health& health;
   const Signature& signature;
   uint64_t call;
-  Progress progress;
-  uint64_t waits = 0;
 };
 
 Trouble TroubleFrom(const Snag& snag, StallKind kind) {
@@ -119,12 +114,10 @@ class HostEngine final : public Engine {
 
   Status Run(const Work& work, Stream /*stream*/) override {
     worker_->Begin(work);
-    CollectiveWait wait{*worker_, parts_.health, work.header.signature, ++calls_, worker_->Advance()};
-    while (wait.progress == Progress::kBlocked) {
-      wait.waits = worker_->waits();
-      YALI_TRY(waiter_.UntilMoved(wait));
-    }
-    if (wait.progress == Progress::kDone) return {};
+    CollectiveWait wait{*worker_, parts_.health, work.header.signature, ++calls_};
+    Progress progress = worker_->Advance();
+    for (; progress == Progress::kBlocked; progress = worker_->Advance()) YALI_TRY(waiter_.UntilMoved(wait));
+    if (progress == Progress::kDone) return {};
     if (worker_->fault() == StallKind::kNone) return parts_.health.Check();
     return parts_.health.Fail(Trouble{worker_->fault(), calls_, worker_->Signatures(), {worker_->stale_rank()}, true});
   }

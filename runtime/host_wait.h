@@ -1,7 +1,7 @@
 // How a rank on the host waits: it spins briefly, then yields, then sleeps, and gives up when it must.
 //
 // A Wait has
-//   Moved()          tries to go on, and says whether it has
+//   Moved()          whether the call has got further, or can
 //   Deserted()       whether a rank has gone that the call cannot do without
 //   Describe(kind)   a Trouble, whose ranks are empty if none is missing any more
 //   Sleep(seconds)   until something may have changed

@@ -95,8 +95,8 @@ Status OrderInPlace(std::vector<Transfer>& transfers) {
     const auto begin = reinterpret_cast<uintptr_t>(transfer.recv);
     const uint64_t bytes = transfer.signature.bytes();
     if (begin == 0 || bytes == 0 || transfer.recv == transfer.send) continue;
-    auto read = std::ranges::lower_bound(reads, begin + bytes, {}, &Read::begin);
-    while (read != reads.begin() && (--read)->reach > begin) {
+    auto read = std::make_reverse_iterator(std::ranges::lower_bound(reads, begin + bytes, {}, &Read::begin));
+    for (; read != reads.rend() && read->reach > begin; ++read) {
       if (read->end > begin) YALI_TRY(Follow(transfer, transfers[read->index], read->index));
     }
   }

@@ -1,5 +1,7 @@
 #include "kernels/host/crew.h"
 
+#include <algorithm>
+
 #include "kernels/arithmetic.h"
 #include "kernels/host/float_mode.h"
 
@@ -33,23 +35,56 @@ YALI_PORTABLE void CopyTiles(char* to, const char* from, uint64_t bytes) {
   memcpy(to + at, from + at, bytes - at);
 }
 
+// Whether R takes its first term, and gives its total, without changing a bit.
+template <typename R>
+constexpr bool kPlain = false;
+template <typename T, RedOp kOp>
+constexpr bool kPlain<Reduction<T, kOp>> = std::is_arithmetic_v<T>&& kOp != RedOp::kPreMulSum&& kOp != RedOp::kAvg;
+
+// A plain loop that only copies would become 16-byte stores, on which the 32-byte loads that follow would stall.
 template <typename R>
 YALI_PORTABLE void ReduceTiles(const Places from, const Places to, uint64_t bytes, const Math& math) {
   using T = typename R::T;
   constexpr int kCount = kTileBytes / sizeof(T);
   for (uint64_t at = 0; at < bytes; at += kTileBytes) {
-    typename R::Total totals[kCount];
-    const T* values = reinterpret_cast<const T*>(from[0] + at);
-    auto scalar = R::Scalar(math, 0);
-    for (int i = 0; i < kCount; ++i) totals[i] = R::Term(values[i], scalar);
+    alignas(sizeof(Vector)) typename R::Total totals[kCount];
+    if constexpr (kPlain<R>) {
+      CopyTile(reinterpret_cast<char*>(totals), from[0] + at);
+    } else {
+      const T* values = reinterpret_cast<const T*>(from[0] + at);
+      const auto scalar = R::Scalar(math, 0);
+      for (int i = 0; i < kCount; ++i) totals[i] = R::Term(values[i], scalar);
+    }
     for (int source = 1; source < from.count(); ++source) {
-      values = reinterpret_cast<const T*>(from[source] + at);
-      scalar = R::Scalar(math, source);
+      const T* values = reinterpret_cast<const T*>(from[source] + at);
+      const auto scalar = R::Scalar(math, source);
+#pragma GCC unroll 4
       for (int i = 0; i < kCount; ++i) totals[i] = R::Fold(totals[i], R::Term(values[i], scalar));
     }
     T results[kCount];
-    for (int i = 0; i < kCount; ++i) results[i] = R::Finish(totals[i], from.count());
-    for (int target = 0; target < to.count(); ++target) CopyTile(to[target] + at, reinterpret_cast<char*>(results));
+    for (int i = 0; i < kCount && !kPlain<R>; ++i) results[i] = R::Finish(totals[i], from.count());
+    const char* tile = kPlain<R> ? reinterpret_cast<char*>(totals) : reinterpret_cast<char*>(results);
+    for (int target = 0; target < to.count(); ++target) CopyTile(to[target] + at, tile);
+  }
+}
+
+// Less than a tile. Each buffer's address is worked out once, and not for each element.
+template <typename R>
+YALI_PORTABLE void ReduceTail(const Places& from, const Places& to, uint64_t at, uint64_t bytes, const Math& math) {
+  using T = typename R::T;
+  const uint64_t count = bytes / sizeof(T);
+  typename R::Total totals[kTileBytes / sizeof(T)];
+  for (int source = 0; source < std::max(from.count(), 1); ++source) {
+    const T* values = reinterpret_cast<const T*>(from[source] + at);
+    const auto scalar = R::Scalar(math, source);
+    for (uint64_t i = 0; i < count; ++i) {
+      const auto term = R::Term(values[i], scalar);
+      totals[i] = source == 0 ? term : R::Fold(totals[i], term);
+    }
+  }
+  for (int target = 0; target < to.count(); ++target) {
+    T* results = reinterpret_cast<T*>(to[target] + at);
+    for (uint64_t i = 0; i < count; ++i) results[i] = R::Finish(totals[i], from.count());
   }
 }
 
@@ -69,7 +104,7 @@ __attribute__((noinline)) void ReduceWith(Vectors vectors, const Places& from, c
   } else {
     ReduceTiles<R>(from, to, tiled, math);
   }
-  for (uint64_t at = tiled; at < bytes; at += sizeof(typename R::T)) ReduceElement<R>(from, to, at, math);
+  if (tiled != bytes) ReduceTail<R>(from, to, tiled, bytes - tiled, math);
 }
 
 }  // namespace

@@ -57,11 +57,14 @@ bool HostWorker::Arrived(int rank) const {
   return std::atomic_ref(letter.flags[static_cast<int>(*awaited_)]).load() >= awaited_value_;
 }
 
-bool HostWorker::AllArrived() {
+bool HostWorker::Ready() {
   while (arrived_ < size() && Arrived(arrived_)) ++arrived_;
-  if (arrived_ < size()) return false;
+  return arrived_ == size();
+}
+
+bool HostWorker::AllArrived() {
+  if (!Ready()) return false;
   arrived_ = 0;
-  ++waits_;
   return true;
 }
 

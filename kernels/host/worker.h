@@ -36,8 +36,8 @@ class HostWorker {
   // After kBlocked.
   std::vector<int> Missing() const;
   bool Opened() const { return awaited_.has_value(); }
-  // Changes whenever a wait ends.
-  uint64_t waits() const { return waits_; }
+  // Whether the wait is over, which is much quicker to ask than Advance.
+  bool Ready();
   // Until the first missing rank publishes or the communicator halts, or for `seconds`.
   void Sleep(double seconds) const;
 
@@ -97,7 +97,6 @@ class HostWorker {
   std::optional<Flag> awaited_;  // Empty while the headers are awaited.
   uint32_t awaited_value_ = 0;
   int arrived_ = 0;  // Ranks below this one have.
-  uint64_t waits_ = 0;
   bool ring_owed_ = false;
   StallKind fault_ = StallKind::kNone;
   int stale_rank_ = 0;
