@@ -1,17 +1,19 @@
 #include "bootstrap/offshoot.h"
 
 #include <algorithm>
+#include <cerrno>
 
 #include "bootstrap/link_plan.h"
 #include "bootstrap/secret.h"
 
 namespace yali {
 
-// A rank that was killed cannot remove its own file.
 Offshoot::~Offshoot() {
+  if (file_) file_->Unlink();
+  // A rank that was killed cannot remove its own file.
   for (int rank = 0; InFolder() && rank < parent_.size(); ++rank) {
     const Result<SocketFile> file = FileOf(rank);
-    if (file.ok() && (rank == parent_.rank() || (file->Hold().ok() && parent_.Refuses(rank)))) file->Unlink();
+    if (file.ok() && file->Hold().ok() && parent_.Refuses(rank)) file->Unlink();
   }
 }
 
@@ -33,9 +35,10 @@ Status Offshoot::Listen() {
     YALI_ASSIGN(listener_, yali::Listen(Address::Abstract(NameOf(parent_.rank()))));
     return {};
   }
-  YALI_ASSIGN(const SocketFile file, FileOf(parent_.rank()));
+  YALI_ASSIGN(SocketFile file, FileOf(parent_.rank()));
   YALI_ASSIGN(listener_, file.Listen());
   file.OpenToAllUsers();
+  file_ = std::move(file);
   return {};
 }
 
@@ -57,7 +60,11 @@ Result<std::unique_ptr<Links>> Offshoot::Link(const std::vector<int>& members, c
     }
     YALI_ASSIGN(const SocketFile file, FileOf(old_rank));
     Result<Socket> handle = file.Hold();
-    if (!handle.ok()) return handle.status().Within("cannot reach " + plan.roster.Name({rank})).Blaming({rank});
+    // A missing file is its rank's doing. Any other failure, such as a lack of descriptors, is this rank's.
+    if (!handle.ok() && errno == ENOENT) {
+      return handle.status().Within("cannot reach " + plan.roster.Name({rank})).Blaming({rank});
+    }
+    YALI_TRY(handle.status());
     plan.addresses.push_back(Address::Behind(handle->get()));
     plan.handles.push_back(std::move(*handle));
   }

@@ -30,6 +30,7 @@ class Offshoot {
   const Links& parent_;
   const std::string label_;
   Socket listener_;
+  std::optional<SocketFile> file_;  // Kept so that removing it needs no free descriptor.
 };
 
 // For an error that arose among `members`: blames the parent's ranks, and says how the message's numbers map to them.

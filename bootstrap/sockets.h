@@ -37,7 +37,7 @@ class SocketFile {
   void Unlink() const;
   // Containers may run as different users.
   void OpenToAllUsers() const;
-  // A handle for Address::Behind.
+  // A handle for Address::Behind. On failure errno says why.
   Result<Socket> Hold() const;
 
   // Makes a listener in this file's folder whose own file is gone at once. Whoever holds `handle` can still connect
