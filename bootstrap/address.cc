@@ -20,7 +20,6 @@ namespace yali {
 namespace {
 
 constexpr size_t kMaxHostBytes = 255;
-constexpr int kMaxPort = 65535;
 
 bool IsHostCharacter(char c) { return c > ' ' && c <= '~' && c != '/' && c != '[' && c != ']'; }
 

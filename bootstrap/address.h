@@ -14,6 +14,8 @@
 
 namespace yali {
 
+constexpr int kMaxPort = 65535;
+
 class Address {
  public:
   static Address Abstract(std::string_view name);

@@ -8,8 +8,6 @@
 namespace yali {
 namespace {
 
-constexpr int kMaxPort = 65535;
-
 struct Convention {
   Launcher launcher;
   const char* rank;

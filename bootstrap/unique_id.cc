@@ -12,7 +12,7 @@
 namespace yali {
 namespace {
 
-constexpr std::array<char, 4> kMagic{'y', 'a', 'l', 'i'};
+constexpr std::array<char, 4> kIdMagic{'y', 'a', 'l', 'i'};
 constexpr double kLeastUnusedSeconds = 3600;
 
 using Place = std::array<char, 8>;
@@ -75,7 +75,7 @@ Result<UniqueId> CreateUniqueId(const Settings& settings) {
   }
   YALI_ASSIGN(const std::shared_ptr<Service> service, Service::Acquire());
   YALI_ASSIGN(RootSocket socket, OpenNear(root));
-  Layout layout{kMagic, kWireVersion, {}, ThisPlace(), {}};
+  Layout layout{kIdMagic, kWireVersion, {}, ThisPlace(), {}};
   credentials.secret.copy(layout.secret.data(), layout.secret.size());
   const std::string text = root.ToString();
   if (text.size() > layout.root.size()) {
@@ -94,7 +94,7 @@ Result<Rendezvous> RendezvousOf(const UniqueId& id, int rank, int size) {
   const Status not_an_id(Code::kInvalidArgument, "the unique id did not come from yaliGetUniqueId");
   Layout layout{};
   std::memcpy(&layout, id.data(), sizeof(layout));
-  if (layout.magic != kMagic) return not_an_id;
+  if (layout.magic != kIdMagic) return not_an_id;
   if (layout.version != kWireVersion) {
     return VersionsDiffer("the unique id's maker", layout.version, "this process", kWireVersion);
   }

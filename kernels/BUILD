@@ -15,6 +15,7 @@ yali_library(
     name = "host",
     srcs = glob(["host/*.cc"]),
     hdrs = glob(["host/*.h"]),
+    apart = ["crew.cc"],
     # Lets the compiler vectorise loops that choose between floating-point values. No result changes.
     copts = ["-fno-trapping-math"],
     deps = [":plans"],

@@ -10,6 +10,8 @@
 
 namespace yali {
 
+constexpr CUmemAllocationHandleType kDescriptorHandle = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
 // Each function without its "cu", and the version of its signature.
 #define YALI_DRIVER_FUNCTIONS(X)                 \
   X(CtxGetCurrent, 4000)                         \

@@ -5,8 +5,6 @@
 namespace yali {
 namespace {
 
-constexpr CUmemAllocationHandleType kDescriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
-
 CUmemLocation LocationOf(const Gpu& gpu) { return {CU_MEM_LOCATION_TYPE_DEVICE, gpu.ordinal}; }
 
 // A mapping keeps its memory alive, so the handle can go as soon as there is one.
@@ -43,7 +41,7 @@ Result<Fd> GpuMemory::MapNew(char* address, uint64_t bytes, std::vector<Cleanup>
   CUmemAllocationProp kind{};
   kind.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   kind.location = LocationOf(gpu_);
-  kind.requestedHandleTypes = shared_ ? kDescriptor : CU_MEM_HANDLE_TYPE_NONE;
+  kind.requestedHandleTypes = shared_ ? kDescriptorHandle : CU_MEM_HANDLE_TYPE_NONE;
   CUmemGenericAllocationHandle handle = 0;
   YALI_TRY(
       Check(Cu().MemCreate(&handle, bytes, &kind, 0), "allocate GPU memory").Within(fmt::format("{} bytes", bytes)));
@@ -51,7 +49,7 @@ Result<Fd> GpuMemory::MapNew(char* address, uint64_t bytes, std::vector<Cleanup>
   YALI_TRY(Map(handle, address, bytes, mappings));
   if (!shared_) return Fd();
   int descriptor = -1;
-  YALI_TRY(Check(Cu().MemExportToShareableHandle(&descriptor, handle, kDescriptor, 0), "export GPU memory"));
+  YALI_TRY(Check(Cu().MemExportToShareableHandle(&descriptor, handle, kDescriptorHandle, 0), "export GPU memory"));
   fcntl(descriptor, F_SETFD, FD_CLOEXEC);
   return Fd(descriptor);
 }
@@ -64,7 +62,8 @@ Status GpuMemory::MapPeers(const std::vector<Fd>& descriptors, const Parts& part
     const std::string whose = fmt::format("the memory of rank {}", peer);
     void* descriptor = reinterpret_cast<void*>(static_cast<intptr_t>(descriptors[peer].get()));
     CUmemGenericAllocationHandle handle = 0;
-    YALI_TRY(Check(Cu().MemImportFromShareableHandle(&handle, descriptor, kDescriptor), "import it").Within(whose));
+    YALI_TRY(
+        Check(Cu().MemImportFromShareableHandle(&handle, descriptor, kDescriptorHandle), "import it").Within(whose));
     const Cleanup release = Releasing(handle);
     YALI_TRY(Map(handle, parts.base + peer * parts.stride, parts.bytes, mappings).Within(whose));
   }

@@ -13,8 +13,6 @@
 namespace yali {
 namespace {
 
-constexpr CUmemAllocationHandleType kDescriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
-
 Result<Fd> ExportPiece(const Gpu& gpu, const Backing& piece) {
   const SettingUp scope(gpu);
   CUmemGenericAllocationHandle handle = 0;
@@ -22,11 +20,12 @@ Result<Fd> ExportPiece(const Gpu& gpu, const Backing& piece) {
   const Cleanup release([handle] { Cu().MemRelease(handle); });
   CUmemAllocationProp kind{};
   YALI_TRY(Check(Cu().MemGetAllocationPropertiesFromHandle(&kind, handle), "ask about its VMM allocation"));
-  if ((kind.requestedHandleTypes & kDescriptor) == 0) {
+  if ((kind.requestedHandleTypes & kDescriptorHandle) == 0) {
     return Error(Code::kUnsupported, "it is VMM memory that was made without CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR");
   }
   int descriptor = -1;
-  YALI_TRY(Check(Cu().MemExportToShareableHandle(&descriptor, handle, kDescriptor, 0), "export its VMM allocation"));
+  YALI_TRY(
+      Check(Cu().MemExportToShareableHandle(&descriptor, handle, kDescriptorHandle, 0), "export its VMM allocation"));
   fcntl(descriptor, F_SETFD, FD_CLOEXEC);
   return Fd(descriptor);
 }
@@ -42,7 +41,7 @@ class Mosaic {
     const SettingUp scope(gpu);
     CUmemGenericAllocationHandle handle = 0;
     void* number = reinterpret_cast<void*>(static_cast<intptr_t>(descriptor.get()));
-    YALI_TRY(Check(Cu().MemImportFromShareableHandle(&handle, number, kDescriptor), "import VMM memory"));
+    YALI_TRY(Check(Cu().MemImportFromShareableHandle(&handle, number, kDescriptorHandle), "import VMM memory"));
     const Cleanup release([handle] { Cu().MemRelease(handle); });
     const uint64_t bytes = buffer.pieces(index);
     const auto at = reinterpret_cast<CUdeviceptr>(range_.base + filled_);

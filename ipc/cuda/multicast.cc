@@ -7,12 +7,10 @@
 namespace yali {
 namespace {
 
-constexpr CUmemAllocationHandleType kDescriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
-
 uint64_t Whole(uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; }
 
 CUmulticastObjectProp ObjectOf(uint64_t bytes, int devices) {
-  return {.numDevices = static_cast<unsigned>(devices), .size = bytes, .handleTypes = kDescriptor, .flags = 0};
+  return {.numDevices = static_cast<unsigned>(devices), .size = bytes, .handleTypes = kDescriptorHandle, .flags = 0};
 }
 
 // An object that can be shared takes only memory that can.
@@ -20,7 +18,7 @@ CUmemAllocationProp MemoryOn(const MulticastDevice& device) {
   CUmemAllocationProp kind{};
   kind.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   kind.location = {CU_MEM_LOCATION_TYPE_DEVICE, device.ordinal};
-  kind.requestedHandleTypes = kDescriptor;
+  kind.requestedHandleTypes = kDescriptorHandle;
   return kind;
 }
 
@@ -92,7 +90,7 @@ Result<std::unique_ptr<Multicast>> Multicast::Create(const MulticastDevice& devi
   YALI_TRY(Check(made->cu_.MulticastCreate(&made->handle_, &object), "create a multicast object"));
   made->release_ = Releasing(device, made->handle_);
   int descriptor = -1;
-  YALI_TRY(Check(made->cu_.MemExportToShareableHandle(&descriptor, made->handle_, kDescriptor, 0),
+  YALI_TRY(Check(made->cu_.MemExportToShareableHandle(&descriptor, made->handle_, kDescriptorHandle, 0),
                  "export the multicast object"));
   fcntl(descriptor, F_SETFD, FD_CLOEXEC);
   made->descriptor_ = Fd(descriptor);
@@ -104,7 +102,7 @@ Result<std::unique_ptr<Multicast>> Multicast::Import(const MulticastDevice& devi
   YALI_ASSIGN(const MulticastGranularity unit, GranularityOf(device, opened.devices()));
   std::unique_ptr<Multicast> made(new Multicast(device, std::move(opened), unit.minimum));
   void* descriptor = reinterpret_cast<void*>(static_cast<intptr_t>(object.get()));
-  YALI_TRY(Check(made->cu_.MemImportFromShareableHandle(&made->handle_, descriptor, kDescriptor),
+  YALI_TRY(Check(made->cu_.MemImportFromShareableHandle(&made->handle_, descriptor, kDescriptorHandle),
                  "import the multicast object"));
   made->release_ = Releasing(device, made->handle_);
   made->descriptor_ = std::move(object);

@@ -69,8 +69,8 @@ yaliResult_t WithHandle(yaliMulticast_t handle, const char* function, const Body
 }
 
 // A rank with bad arguments still takes part, so that all fail together and stay in step.
-Status Connect(Communicator& communicator, const Status& arguments, MulticastRequest request, yaliMulticast_t* handle,
-               yaliMulticastView* view) {
+Status MakeMulticast(Communicator& communicator, const Status& arguments, MulticastRequest request,
+                     yaliMulticast_t* handle, yaliMulticastView* view) {
   if (communicator.engine().Capturing()) {
     return Error(Code::kInvalidUsage, "yaliMulticastConnect cannot be called while a graph is being captured");
   }
@@ -187,7 +187,7 @@ YALI_EXPORT yaliResult_t yaliMulticastConnect(yaliComm_t comm, const int* ranks,
     const Status arguments = yali::CheckConnect(ranks, count, multicast);
     yali::MulticastRequest request{{}, bytes, view != nullptr, memory};
     if (arguments.ok()) request.members.assign(ranks, ranks + count);
-    return yali::Connect(communicator, arguments, std::move(request), multicast, view);
+    return yali::MakeMulticast(communicator, arguments, std::move(request), multicast, view);
   });
 }
 

@@ -13,8 +13,6 @@
 namespace yali {
 namespace {
 
-constexpr size_t kMiB = 1 << 20;
-
 // How many GPUs, from the first on and at most 4, have multicast. Asks a child, so that this process can still fork.
 int MulticastGpus() {
   static const int kCount = [] {

@@ -10,7 +10,6 @@
 namespace yali {
 namespace {
 
-constexpr size_t kMiB = 1 << 20;
 constexpr ForcedAlgorithm kAlgorithms[] = {ForcedAlgorithm::kOneShot, ForcedAlgorithm::kTwoShot,
                                            ForcedAlgorithm::kRing};
 

@@ -4,8 +4,6 @@
 namespace yali {
 namespace {
 
-constexpr size_t kMiB = 1 << 20;
-
 using CollectivesTest = RanksTest;
 YALI_TEST_IN(CollectivesTest, Where::kHost, Where::kGpu);
 

@@ -7,8 +7,6 @@
 namespace yali {
 namespace {
 
-constexpr size_t kMiB = 1 << 20;
-
 // One call or one group, each of whose calls is on one of `sites`.
 void RunRandomStep(Rank& rank, const std::array<Site, 2>& sites, uint64_t seed) {
   std::mt19937_64 random(~seed);

@@ -4,7 +4,7 @@
 namespace yali {
 namespace {
 
-constexpr size_t kBytes = 32 << 20;
+constexpr size_t kRefusedBytes = 32 << 20;
 
 struct Arguments {
   const void* send;
@@ -32,7 +32,7 @@ YALI_TEST_IN(RefusalTest, Where::kHost, Where::kGpu);
 
 TEST_P(RefusalTest, ABadArgumentFailsTheCallerAndTellsThePeersWhy) {
   Run(2, [](Rank& rank) {
-    char* buffer = rank.Allocate(MemoryKind::kOrdinary, kBytes);
+    char* buffer = rank.Allocate(MemoryKind::kOrdinary, kRefusedBytes);
     float pageable[1000] = {};
     std::vector<Mistake> mistakes = {
         {[](Arguments& call) { call.send = nullptr; }, {"send buffer is NULL"}},
@@ -69,11 +69,11 @@ TEST_P(RefusalTest, ABadArgumentFailsTheCallerAndTellsThePeersWhy) {
 
 TEST_P(RefusalTest, CallsThatDifferFailOnEveryRankAndShowBoth) {
   Run(3, [](Rank& rank) {
-    char* buffer = rank.Allocate(MemoryKind::kOrdinary, kBytes);
+    char* buffer = rank.Allocate(MemoryKind::kOrdinary, kRefusedBytes);
     const std::vector<Mistake> mistakes = {
         {[](Arguments& call) { call.count = 999; }, {"(999 x float32, sum)"}},
         {[](Arguments& call) { call.count = 0; }, {"(0 x float32, sum)"}},
-        {[](Arguments& call) { call.count = kBytes / 4; }, {"(8388608 x float32, sum)"}},
+        {[](Arguments& call) { call.count = kRefusedBytes / 4; }, {"(8388608 x float32, sum)"}},
         {[](Arguments& call) { call.type = yaliInt32; }, {"(1000 x int32, sum)"}},
         {[](Arguments& call) { call.op = yaliMax; }, {"(1000 x float32, max)"}},
     };

@@ -6,8 +6,6 @@
 namespace yali {
 namespace {
 
-constexpr size_t kMiB = 1 << 20;
-
 yaliResult_t Transfer(Rank& rank, const Comm& comm, bool sends, char* buffer, size_t bytes, int peer) {
   const yaliResult_t call = sends ? yaliSend(buffer, bytes, yaliUint8, peer, comm.get(), rank.stream())
                                   : yaliRecv(buffer, bytes, yaliUint8, peer, comm.get(), rank.stream());

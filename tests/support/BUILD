@@ -7,6 +7,10 @@ yali_library(
     testonly = True,
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    apart = [
+        "values.cc",
+        "workbench.cc",
+    ],
     deps = [
         "//runtime:core",
         "//tests/bootstrap:job",

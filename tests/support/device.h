@@ -9,6 +9,8 @@
 
 namespace yali {
 
+constexpr size_t kMiB = 1 << 20;
+
 // Asks a child process, so that the caller can still fork ranks. YALI_TEST_GPU=1 says that there must be one.
 bool HaveGpu();
 // Whether the ranks run under MPS, where none may be killed or stopped.

@@ -40,7 +40,7 @@ std::vector<std::optional<int>> Roots(const BenchOptions& options, const Collect
 }
 
 // Adds the rows to `results`, and prints them if this is rank 0.
-void Sweep(const Team& team, const Communicator& comm, BenchResults& results) {
+void MeasureAll(const Team& team, const Communicator& comm, BenchResults& results) {
   const Collective& collective = results.collective;
   const BenchOptions options = Narrowed(results.options, collective);
   const bool prints_table = comm.rank() == 0 && !options.json;
@@ -75,7 +75,7 @@ int RunBench(const BenchOptions& options) {
   for (const Collective& collective : options.collectives) {
     if (comm.rank() == 0 && !options.json && &collective != &options.collectives.front()) Print("#\n");
     BenchResults results = {options, collective, comm.Describe(), copy_bandwidth, {}};
-    Sweep(team, comm, results);
+    MeasureAll(team, comm, results);
     wrong += TotalWrong(results);
   }
   // A launcher ends the job when one rank exits with an error, so none does until rank 0 has printed.

@@ -26,4 +26,6 @@ bool_flag(name = "fuzz")
 
 bool_flag(name = "sanitizer")
 
+bool_flag(name = "unity")
+
 bool_flag(name = "werror")

@@ -6,6 +6,7 @@ load("@yali_openmpi//:found.bzl", _OPENMPI_FOUND = "FOUND")
 load(":cuda.bzl", "cuda_objects")
 load(":flags.bzl", "if_flag")
 load(":link.bzl", "links_in_folder", "symlink", "whole_archives")
+load(":unity.bzl", "unity_sources")
 
 def if_cuda(value, otherwise = []):
     return if_flag("cuda", value, otherwise) if CUDA_ROOT else otherwise
@@ -31,8 +32,11 @@ _DEFINES = if_cuda(["YALI_WITH_CUDA=1"], otherwise = ["YALI_WITH_CUDA=0"])
 def _dep(name):
     return Label("//tools/build/deps:" + name)
 
-def _with_flags(rule, copts = [], local_defines = [], **kwargs):
-    rule(copts = _COPTS + copts, local_defines = _DEFINES + local_defines, **kwargs)
+def _with_flags(rule, name, srcs = [], apart = [], copts = [], local_defines = [], **kwargs):
+    if srcs:
+        unity_sources(name = name + ".unity", srcs = srcs, apart = apart, tags = ["manual"], visibility = ["//visibility:private"])
+        srcs = [name + ".unity"]
+    rule(name = name, srcs = srcs, copts = _COPTS + copts, local_defines = _DEFINES + local_defines, **kwargs)
 
 def yali_library(name, linkstatic = True, **kwargs):
     _with_flags(native.cc_library, name = name, linkstatic = linkstatic, **kwargs)

@@ -26,6 +26,7 @@ yali_library(
         ["*.h"],
         exclude = REFERENCE,
     ),
+    apart = ["pattern.cc"],
     visibility = [
         "//tests:__subpackages__",
         "//tools:__subpackages__",
