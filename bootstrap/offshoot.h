@@ -3,6 +3,8 @@
 #ifndef YALI_BOOTSTRAP_OFFSHOOT_H_
 #define YALI_BOOTSTRAP_OFFSHOOT_H_
 
+#include <optional>
+
 #include "bootstrap/links.h"
 #include "bootstrap/sockets.h"
 
