@@ -8,6 +8,7 @@ yali_test(
         "//tools/demo",
     ],
     gpu = True,
+    tags = ["no-tsan"],
     deps = [
         "//runtime:yali",
         "//tests/tools:run_program",

@@ -5,6 +5,7 @@ yali_test(
     srcs = ["doctor_test.cc"],
     data = ["//tools/doctor:yali-doctor"],
     gpu = True,
+    tags = ["no-tsan"],
     deps = [
         "//runtime:yali",
         "//tests/tools:run_program",
