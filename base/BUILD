@@ -4,6 +4,7 @@ yali_library(
     name = "base",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    linkopts = ["-ldl"],
     visibility = ["//visibility:public"],
     deps = [
         "//tools/build/deps:fmt",

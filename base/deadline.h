@@ -19,6 +19,11 @@ class Deadline {
   double Elapsed() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
   double Remaining() const { return seconds_ - Elapsed(); }
   bool Passed() const { return Remaining() <= 0; }
+  Deadline ExtendedBy(double seconds) const {
+    Deadline later = *this;
+    later.seconds_ += seconds;
+    return later;
+  }
 
  private:
   Clock::time_point start_;

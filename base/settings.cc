@@ -75,6 +75,14 @@ Status CheckLength(const char* name, const std::string& value) {
   return Error(Code::kInvalidArgument, "{} has {} bytes; the limit is {}", name, value.size(), kMaxVariableBytes);
 }
 
+Status ReadPath(const Environment& environment, const char* name, std::string& out) {
+  std::string text = ReadText(environment, name);
+  YALI_TRY(CheckLength(name, text));
+  if (!text.empty() && text[0] != '/') return BadValue(name, text, "a full path");
+  out = std::move(text);
+  return {};
+}
+
 // Reads every one of them, whether or not an earlier one was bad.
 Status ReadPreferences(const Environment& environment, Settings& settings) {
   using enum ForcedAlgorithm;
@@ -101,6 +109,7 @@ Status ReadPreferences(const Environment& environment, Settings& settings) {
           environment, "YALI_LOG",
           {{"debug", kDebug}, {"info", kInfo}, {"warn", kWarn}, {"warning", kWarn}, {"error", kError}, {"off", kOff}},
           settings.log_level),
+      ReadPath(environment, "YALI_NCCL_LIBRARY", settings.nccl_library),
   };
   for (const Status& status : all) YALI_TRY(status);
   return {};
@@ -150,6 +159,8 @@ Result<Settings> ReadSettings(const Environment& environment) {
   YALI_TRY(CheckLength("YALI_UNIQUE_ID", settings.unique_id));
   settings.root = ReadText(environment, "YALI_ROOT");
   YALI_TRY(CheckLength("YALI_ROOT", settings.root));
+  settings.host_id = ReadText(environment, "NCCL_HOSTID");
+  YALI_TRY(CheckLength("NCCL_HOSTID", settings.host_id));
   YALI_TRY(ReadWord(environment, "YALI_BOOTSTRAP", {{"socket", false}, {"mpi", true}}, settings.mpi_bootstrap));
   settings.fault = ReadPreferences(environment, settings);
   return settings;

@@ -38,6 +38,8 @@ struct Settings {
   bool disable_ipc = false;                            // YALI_DISABLE_IPC
   ForcedAlgorithm algorithm = ForcedAlgorithm::kNone;  // YALI_ALGO
   LogLevel log_level = LogLevel::kWarn;                // YALI_LOG
+  std::string nccl_library;                            // YALI_NCCL_LIBRARY
+  std::string host_id;                                 // NCCL_HOSTID
 
   double hold_seconds = 0;  // Only a config sets it.
 

@@ -15,6 +15,7 @@
 namespace yali {
 
 constexpr int kMaxPort = 65535;
+constexpr const char* kAnyAddress = "0.0.0.0";
 
 class Address {
  public:

@@ -45,6 +45,11 @@ class Dialer {
   int last_error_ = 0;
 };
 
+// Of a dialer's failure. Anything else is this process's own trouble, such as having no descriptor to spare.
+inline bool MeansGone(const Status& dial) {
+  return dial.code() == Code::kPeerFailed || dial.code() == Code::kInvalidUsage;
+}
+
 // Hands a packet to a listener's kernel without waiting for its process. False if the listener has gone.
 bool DropOff(const Address& address, const OutFrame& packet);
 

@@ -65,6 +65,7 @@ Result<std::unique_ptr<Links>> JoinFromEnvironment(const Settings& settings, con
   if (launch.size == 1) return place.ok() ? JoinAlone(deadline) : place;
 
   Rendezvous rendezvous{launch.root.value_or(AbstractRootFor(launch.id)), {launch.id}, launch.rank, launch.size};
+  rendezvous.host_id = settings.host_id;
   const bool tcp = rendezvous.root.kind == RootName::Kind::kTcp;
   rendezvous.credentials.this_user_only = !tcp && (launch.guessable_id || !launch.root);
   if (tcp && launch.guessable_id && launch.rank == 0) {
@@ -77,9 +78,11 @@ Result<std::unique_ptr<Links>> JoinFromEnvironment(const Settings& settings, con
   return place;
 }
 
-Result<std::unique_ptr<Links>> JoinWithId(const UniqueId& id, int rank, int size, const Deadline& deadline) {
+Result<std::unique_ptr<Links>> JoinWithId(const UniqueId& id, int rank, int size, const Deadline& deadline,
+                                          const std::string& host_id) {
   YALI_TRY(CheckPlace(rank, size));
-  YALI_ASSIGN(const Rendezvous rendezvous, RendezvousOf(id, rank, size));
+  YALI_ASSIGN(Rendezvous rendezvous, RendezvousOf(id, rank, size));
+  rendezvous.host_id = host_id;
   return JoinOverSockets(rendezvous, deadline);
 }
 

@@ -23,9 +23,10 @@ Result<std::unique_ptr<Links>> JoinFromEnvironment(const Settings& settings, con
 // This process's place among its host's ranks, if a launcher has said. Bad values count as unset.
 std::optional<int> LocalRankFromEnvironment(const Environment& environment);
 
-// Makes a fresh id, and serves its rendezvous from this process.
-Result<UniqueId> CreateUniqueId(const Settings& settings);
-Result<std::unique_ptr<Links>> JoinWithId(const UniqueId& id, int rank, int size, const Deadline& deadline);
+// Makes a fresh id, and serves its rendezvous from this process: over TCP, if the job is on several hosts.
+Result<UniqueId> CreateUniqueId(const Settings& settings, const Environment& environment = ProcessEnvironment());
+Result<std::unique_ptr<Links>> JoinWithId(const UniqueId& id, int rank, int size, const Deadline& deadline,
+                                          const std::string& host_id = {});
 
 Result<std::unique_ptr<Links>> JoinWithCallback(const AllGatherCallback& all_gather, int rank, int size,
                                                 const Deadline& deadline);

@@ -110,22 +110,56 @@ Result<bool> SpansHosts(const Convention& convention, int size, const Environmen
 
 // PyTorch's store holds MASTER_PORT, and the next job may have its neighbour. These are below the ports that Linux
 // hands out itself.
-int DerivedPort(int master_port) { return 20000 + master_port % 9000; }
+int DerivedPort(int64_t number) { return 20000 + static_cast<int>(number % 9000); }
 
-Result<RootName> RootBetweenHosts(const Environment& environment) {
-  std::string host = ReadText(environment, "MASTER_ADDR");
-  if (host.empty() || !Has(environment, "MASTER_PORT")) {
-    return Status(Code::kUnsupported,
-                  "this job spans several hosts, and its ranks have no address to meet at; set YALI_ROOT=host:port to "
-                  "a free port on rank 0's host");
+// The first name of a list such as "gpu[07-09,12]-a,cpu1".
+std::string FirstSlurmNode(std::string_view list) {
+  std::string name;
+  bool in_range = false;
+  bool skipping = false;
+  for (const char c : list) {
+    if (c == ',' && !in_range) break;
+    if (c == '[' || c == ']') {
+      in_range = c == '[';
+      skipping = false;
+    } else if (in_range && (c == ',' || c == '-')) {
+      skipping = true;
+    } else if (!skipping) {
+      name += c;
+    }
   }
-  YALI_ASSIGN(const std::optional<int> port, ReadInteger(environment, "MASTER_PORT", 1, kMaxPort));
-  // The first host is often given "localhost", and must still listen for the others.
-  if (IsLoopbackName(host)) host = "0.0.0.0";
+  return name;
+}
+
+Result<RootName> TcpRoot(const Environment& environment, const char* variable, std::string host, int port) {
   if (host.find(':') != std::string::npos && host[0] != '[') host = "[" + host + "]";
-  Result<RootName> root = RootName::Parse(fmt::format("{}:{}", host, DerivedPort(*port)));
+  Result<RootName> root = RootName::Parse(fmt::format("{}:{}", host, port));
   if (root.ok() && root->kind == RootName::Kind::kTcp) return root;
-  return BadValue("MASTER_ADDR", ReadText(environment, "MASTER_ADDR"), "a host's name or address");
+  return BadValue(variable, ReadText(environment, variable), "a host's name or address");
+}
+
+// Rank 0 is on the step's first node. Steps of one job, and jobs with nearby numbers, get different ports.
+Result<RootName> SlurmRoot(const Environment& environment) {
+  constexpr int64_t kStepsApart = 97;
+  YALI_ASSIGN(const std::optional<int> job, ReadInteger(environment, "SLURM_JOB_ID", 0, INT32_MAX));
+  YALI_ASSIGN(const std::optional<int> step, ReadInteger(environment, "SLURM_STEP_ID", 0, INT32_MAX));
+  return TcpRoot(environment, "SLURM_STEP_NODELIST", FirstSlurmNode(ReadText(environment, "SLURM_STEP_NODELIST")),
+                 DerivedPort(job.value_or(0) * kStepsApart + step.value_or(0)));
+}
+
+Result<RootName> RootBetweenHosts(Launcher launcher, const Environment& environment) {
+  const std::string host = ReadText(environment, "MASTER_ADDR");
+  if (!host.empty() && Has(environment, "MASTER_PORT")) {
+    YALI_ASSIGN(const std::optional<int> port, ReadInteger(environment, "MASTER_PORT", 1, kMaxPort));
+    // The first host is often given "localhost", and must still listen for the others.
+    return TcpRoot(environment, "MASTER_ADDR", IsLoopbackName(host) ? kAnyAddress : host, DerivedPort(*port));
+  }
+  if (launcher == Launcher::kSlurm && Has(environment, "SLURM_STEP_NODELIST")) return SlurmRoot(environment);
+  const bool mpi = launcher == Launcher::kOpenMpi || launcher == Launcher::kMpich || launcher == Launcher::kPmi;
+  return Error(Code::kUnsupported,
+               "this job spans several hosts, and its ranks have no address to meet at; set YALI_ROOT=host:port to "
+               "a free port on rank 0's host{}",
+               mpi ? ", or set YALI_BOOTSTRAP=mpi" : "");
 }
 
 Status NameRendezvous(const Convention& convention, const Settings& settings, const Environment& environment,
@@ -149,7 +183,7 @@ Status NameRendezvous(const Convention& convention, const Settings& settings, co
   if (launch.root) return {};
   YALI_ASSIGN(const bool spans, SpansHosts(*namer, launch.size, environment));
   if (spans) {
-    YALI_ASSIGN(launch.root, RootBetweenHosts(environment));
+    YALI_ASSIGN(launch.root, RootBetweenHosts(namer->launcher, environment));
   }
   launch.add_launcher_id = job.empty() && !spans;
   return {};
@@ -176,6 +210,17 @@ Result<Launch> ReadLaunch(const Settings& settings, const Environment& environme
   launch.size = *size;
   if (launch.size > 1) YALI_TRY(NameRendezvous(*convention, settings, environment, launch));
   return launch;
+}
+
+std::optional<RootName> RootOfJobOnSeveralHosts(const Environment& environment) {
+  const Convention* convention = FindConvention(environment);
+  const Convention* namer = convention != nullptr ? FindNamer(convention, environment) : nullptr;
+  if (namer == nullptr) return std::nullopt;
+  const Result<std::optional<int>> size = ReadInteger(environment, convention->size, 1, kMaxRanks);
+  const Result<bool> spans = SpansHosts(*namer, size.ok() ? size->value_or(1) : 1, environment);
+  if (!spans.ok() || !*spans) return std::nullopt;
+  const Result<RootName> root = RootBetweenHosts(namer->launcher, environment);
+  return root.ok() ? *root : RootName{RootName::Kind::kTcp, kAnyAddress, 0};
 }
 
 Launcher FindMpiLauncher(const Environment& environment) {

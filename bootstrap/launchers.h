@@ -24,6 +24,9 @@ struct Launch {
 
 Result<Launch> ReadLaunch(const Settings& settings, const Environment& environment);
 
+// Empty unless a launcher says that the job is on several hosts. The host is kAnyAddress if the launcher names none.
+std::optional<RootName> RootOfJobOnSeveralHosts(const Environment& environment);
+
 // Which MPI could start under this environment: kOpenMpi, kMpich, or kNone if it does not say.
 Launcher FindMpiLauncher(const Environment& environment);
 

@@ -27,6 +27,9 @@ class Ledger {
   bool empty() const { return !troubled() && roster_.gone_ranks().empty(); }
 
   void Observe(Links::Observer observer);
+  void Deliver(int rank, const std::string& letter) const {
+    if (observer_.on_letter) observer_.on_letter(rank, letter);
+  }
 
   void Merge(const wire::News& news);
   void RecordFailure(const Status& failure);

@@ -15,6 +15,13 @@ namespace yali {
 
 class SocketBootstrap;
 
+// Where the ranks of a job on several hosts are. All of it is empty on one host.
+struct Network {
+  std::vector<int> hosts;              // For each rank, a number that its host's ranks alone have.
+  std::vector<std::string> addresses;  // Numeric: at which this rank reaches each.
+  std::string own_address;             // At which the other hosts reach this one.
+};
+
 struct LinkPlan {
   std::shared_ptr<Service> service;
   int rank = 0;
@@ -24,7 +31,7 @@ struct LinkPlan {
   std::vector<Address> addresses;
   std::vector<Socket> handles;  // What `addresses` refer to, between containers.
   std::string root_path;        // Between containers: the rendezvous, in the folder that they share.
-  bool one_host = true;
+  Network network;
 };
 
 // What links keep for the sake of their offshoots. It never changes.
@@ -32,8 +39,10 @@ struct Lineage {
   std::string secret;
   Roster roster{0};       // Says who the ranks are, and not whether they have gone.
   std::string root_path;  // Set where the ranks share only its folder.
+  Network network;
 };
 
+// Ranks that turn out to be on several hosts meet again, over TCP.
 Result<LinkPlan> PlanLinks(Bootstrap& first, const Deadline& deadline);
 // Knows more ways than an abstract socket: the rendezvous's folder, and TCP.
 Result<LinkPlan> PlanLinksOverSockets(SocketBootstrap& first, const Deadline& deadline);

@@ -1,6 +1,7 @@
 #include "bootstrap/links.h"
 
 #include <cerrno>
+#include <numeric>
 
 #include "bootstrap/link_plan.h"
 #include "bootstrap/sockets.h"
@@ -15,8 +16,8 @@ class StarLinks : public Links {
   StarLinks(std::shared_ptr<Service> service, LinkPlan plan)
       : rank_(plan.rank),
         size_(plan.roster.size()),
-        one_host_(plan.one_host),
-        lineage_{plan.credentials.secret, plan.roster, plan.root_path},
+        one_host_(plan.network.hosts.empty()),
+        lineage_{plan.credentials.secret, plan.roster, plan.root_path, plan.network},
         addresses_(plan.addresses),
         star_(std::move(service), std::move(plan)) {}
 
@@ -56,6 +57,14 @@ class StarLinks : public Links {
     if (!status.ok()) star_.Post([status](Star& star) { star.ledger().RecordFailure(status); });
   }
 
+  void Tell(std::vector<int> ranks, std::string letter) override {
+    star_.Post([ranks = std::move(ranks), letter = std::move(letter)](Star& star) { star.Tell(ranks, letter); });
+  }
+
+  void Deposit(int rank, std::string letter) override {
+    star_.Post([rank, letter = std::move(letter)](Star& star) { star.Deposit(rank, letter); });
+  }
+
  private:
   Result<std::vector<Fd>> Pass(const Exchange& exchange, std::optional<int> fd, size_t expected) {
     if (!one_host_) return Error(Code::kUnsupported, "{}: the ranks are on several hosts", exchange.name);
@@ -81,6 +90,12 @@ Result<std::unique_ptr<Links>> StartLinks(LinkPlan plan, const Deadline& deadlin
   std::unique_ptr<Links> links = std::make_unique<StarLinks>(std::move(service), std::move(plan));
   YALI_TRY(links->Barrier({"init", deadline}));
   return links;
+}
+
+void Links::TellAll(std::string letter) {
+  std::vector<int> ranks(static_cast<size_t>(size()));
+  std::iota(ranks.begin(), ranks.end(), 0);
+  Tell(std::move(ranks), std::move(letter));
 }
 
 Result<std::unique_ptr<Links>> Links::Open(Bootstrap& first, const Deadline& deadline) {

@@ -16,18 +16,20 @@ struct Lineage;
 // Destroying it says goodbye, and never waits for a peer.
 class Links : public Bootstrap {
  public:
-  // These run on the service thread and must not block. They may call Fail.
+  // These run on the service thread and must not block. They may call Fail and Tell.
   struct Observer {
     // A rank has gone, with a goodbye or without. That alone fails only the exchanges which it had not joined.
     std::function<void(int rank, bool goodbye)> on_gone;
     // Another rank called Fail with this status. At most once.
     std::function<void(int rank, const Status& status)> on_failure;
+    // See Tell. Letters that came before there was an observer are lost.
+    std::function<void(int rank, const std::string& letter)> on_letter;
     // Every `tick_seconds`, if set.
     std::function<void()> on_tick;
     double tick_seconds = 0;
   };
 
-  // Uses `first` on the calling thread, and not after it returns. Code::kUnsupported if the ranks are not on one host.
+  // Uses `first` on the calling thread, and not after it returns.
   static Result<std::unique_ptr<Links>> Open(Bootstrap& first, const Deadline& deadline);
 
   // Replaces the observer, and tells it what has already happened. Once it returns, the old one is not running,
@@ -38,6 +40,14 @@ class Links : public Bootstrap {
   // Only the first failure counts. Ranks that go are still reported afterwards.
   virtual void Fail(const Status& status) = 0;
 
+  // From any thread; never blocks. Sends a letter of at most kMaxMessageBytes straight to each of `ranks` but this
+  // one, which costs both ends a descriptor. A rank's letters arrive in order, or not at all. A failure follows them.
+  virtual void Tell(std::vector<int> ranks, std::string letter) = 0;
+  void TellAll(std::string letter);
+  // Leaves a letter of up to 10 KiB with the rank's kernel, where it waits even if the rank is stopped and this one
+  // exits. It is lost if the rank's host takes more than a moment to answer.
+  virtual void Deposit(int rank, std::string letter) = 0;
+
   // Whether descriptors can pass between all ranks. Every rank gets the same answer.
   virtual bool OneHost() const = 0;
 
@@ -45,7 +55,7 @@ class Links : public Bootstrap {
   virtual Result<Fd> BroadcastDescriptor(const Exchange& exchange, int root, int fd) = 0;
   virtual Result<std::vector<Fd>> AllGatherDescriptors(const Exchange& exchange, int fd) = 0;
 
-  // See offshoot.h.
+  // See link_plan.h and offshoot.h.
   virtual const Lineage& lineage() const = 0;
   // Whether the kernel says that this rank's listener has closed, which needs no hub. Always false over TCP. Use it
   // sparingly: each call leaves a connection in the backlog of a rank that is stopped.

@@ -1,13 +1,11 @@
 #include "bootstrap/mpi_bootstrap.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <unistd.h>
 
-#include <array>
-#include <climits>
 #include <cstdlib>
 
+#include "base/plugins.h"
 #include "bootstrap/callback_bootstrap.h"
 #include "bootstrap/fork_guard.h"
 #include "bootstrap/launchers.h"
@@ -16,20 +14,10 @@
 namespace yali {
 namespace {
 
-std::vector<std::string> LoadedMpiLibraries() {
-  std::vector<std::string> paths;
-  const auto note = [](dl_phdr_info* object, size_t /*size*/, void* out) {
-    const std::string_view path = object->dlpi_name;
-    if (path.substr(path.rfind('/') + 1).starts_with("libmpi")) static_cast<decltype(paths)*>(out)->emplace_back(path);
-    return 0;
-  };
-  dl_iterate_phdr(note, &paths);
-  return paths;
-}
-
 // Each library is asked by its handle, since Python loads MPI where RTLD_DEFAULT does not look.
 Launcher FindLoadedMpi() {
-  for (const std::string& path : LoadedMpiLibraries()) {
+  for (const std::string& path : LoadedLibraries()) {
+    if (!path.substr(path.rfind('/') + 1).starts_with("libmpi")) continue;
     const std::unique_ptr<void, int (*)(void*)> library(dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD), dlclose);
     if (library == nullptr || dlsym(library.get(), "MPI_Init") == nullptr) continue;
     return dlsym(library.get(), "ompi_mpi_comm_world") != nullptr ? Launcher::kOpenMpi : Launcher::kMpich;
@@ -37,26 +25,11 @@ Launcher FindLoadedMpi() {
   return Launcher::kNone;
 }
 
-// yali/ beside the file that holds this code; and, if that file is in Bazel's output tree, where Bazel builds them.
-std::vector<std::string> PluginFolders() {
-  Dl_info info{};
-  link_map* object = nullptr;
-  dladdr1(reinterpret_cast<void*>(&PluginFolders), &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
-  const char* loaded = object != nullptr && object->l_name[0] != '\0' ? object->l_name : "/proc/self/exe";
-  std::array<char, PATH_MAX> resolved{};
-  const std::string file = realpath(loaded, resolved.data()) != nullptr ? resolved.data() : loaded;
-  std::vector<std::string> folders{file.substr(0, file.rfind('/') + 1) + "yali/"};
-  if (const size_t bin = file.find("/bin/", file.find("/bazel-out/")); bin != std::string::npos) {
-    folders.push_back(file.substr(0, bin) + "/bin/bootstrap/mpi/");
-  }
-  return folders;
-}
-
 // A plug-in is never unloaded: MPI leaves threads and exit handlers behind.
 Result<const YaliMpiPlugin*> LoadPlugin(Launcher flavour) {
   const bool open_mpi = flavour == Launcher::kOpenMpi;
   const std::string name = fmt::format("libyali-mpi-{}.so", open_mpi ? "openmpi" : "mpich");
-  const std::vector<std::string> folders = PluginFolders();
+  const std::vector<std::string> folders = PluginFolders("bootstrap/mpi");
   for (const std::string& folder : folders) {
     const std::string path = folder + name;
     if (access(path.c_str(), F_OK) != 0) continue;

@@ -3,10 +3,21 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "bootstrap/link_plan.h"
 #include "bootstrap/secret.h"
 
 namespace yali {
+namespace {
+
+std::vector<int> Renumber(const std::vector<int>& ranks, const std::vector<int>& members) {
+  std::vector<int> renumbered;
+  for (const int rank : ranks) {
+    if (static_cast<size_t>(rank) < members.size()) renumbered.push_back(members[static_cast<size_t>(rank)]);
+  }
+  std::sort(renumbered.begin(), renumbered.end());
+  return renumbered;
+}
+
+}  // namespace
 
 Offshoot::~Offshoot() {
   if (file_) file_->Unlink();
@@ -30,7 +41,10 @@ Result<SocketFile> Offshoot::FileOf(int rank) const {
 }
 
 Status Offshoot::Listen() {
-  if (!parent_.OneHost()) return {Code::kUnsupported, "the ranks are on several hosts"};
+  if (!parent_.OneHost()) {
+    YALI_ASSIGN(tcp_listener_, ListenEverywhere(0));
+    port_ = Address::LocalOf(tcp_listener_.get()).port();
+  }
   if (!InFolder()) {
     YALI_ASSIGN(listener_, yali::Listen(Address::Abstract(NameOf(parent_.rank()))));
     return {};
@@ -42,18 +56,41 @@ Status Offshoot::Listen() {
   return {};
 }
 
-Result<std::unique_ptr<Links>> Offshoot::Link(const std::vector<int>& members, const Deadline& deadline) {
+Network Offshoot::NetworkOf(const std::vector<int>& members) const {
+  if (parent_.OneHost()) return {};
+  const Network& whole = parent_.lineage().network;
+  Network part{{}, {}, whole.own_address};
+  for (const int rank : members) {
+    part.hosts.push_back(whole.hosts[static_cast<size_t>(rank)]);
+    part.addresses.push_back(whole.addresses[static_cast<size_t>(rank)]);
+  }
+  return std::ranges::count(part.hosts, part.hosts[0]) == std::ssize(members) ? Network() : part;
+}
+
+Result<std::unique_ptr<Links>> Offshoot::Link(const std::vector<int>& members, const std::vector<int>& ports,
+                                              const Deadline& deadline) {
   LinkPlan plan;
-  plan.listener = std::move(listener_);  // If this fails, it closes, and the others do not wait.
+  plan.network = NetworkOf(members);
+  const bool tcp = !plan.network.hosts.empty();
+  plan.listener = std::move(tcp ? tcp_listener_ : listener_);  // If this fails, it closes, and the others do not wait.
   YALI_ASSIGN(plan.service, Service::Acquire());
   const Lineage& lineage = parent_.lineage();
   plan.rank = static_cast<int>(std::find(members.begin(), members.end(), parent_.rank()) - members.begin());
   plan.roster = Roster(static_cast<int>(members.size()));
-  plan.credentials.secret = Sign(lineage.secret, {"offshoot", label_, std::to_string(members[0])});
+  // Ranks that disagree on who the members are cannot link.
+  const std::string_view list(reinterpret_cast<const char*>(members.data()), members.size() * sizeof(int));
+  plan.credentials.secret = Sign(lineage.secret, {"offshoot", label_, list});
   plan.root_path = lineage.root_path;
   for (int rank = 0; rank < plan.roster.size(); ++rank) {
     const int old_rank = members[static_cast<size_t>(rank)];
     plan.roster.process(rank) = lineage.roster.process(old_rank);
+    if (tcp) {
+      const std::optional<Address> address =
+          Address::Numeric(plan.network.addresses[static_cast<size_t>(rank)], ports.at(static_cast<size_t>(old_rank)));
+      if (!address) return Error(Code::kSystemError, "{} has no port", plan.roster.Name({rank})).Blaming({rank});
+      plan.addresses.push_back(*address);
+      continue;
+    }
     if (!InFolder()) {
       plan.addresses.push_back(Address::Abstract(NameOf(old_rank)));
       continue;
@@ -73,12 +110,15 @@ Result<std::unique_ptr<Links>> Offshoot::Link(const std::vector<int>& members, c
 
 Status InParentsTerms(const Status& status, const std::vector<int>& members) {
   if (status.ok()) return {};
-  std::vector<int> blamed;
-  for (const int rank : status.ranks()) {
-    if (static_cast<size_t>(rank) < members.size()) blamed.push_back(members[static_cast<size_t>(rank)]);
-  }
-  std::sort(blamed.begin(), blamed.end());
   return status.Within(fmt::format("in the new communicator, which numbers {} from 0", NameRanks(members)))
+      .Blaming(Renumber(status.ranks(), members));
+}
+
+Status InJobsTerms(const Status& status, const std::vector<int>& members) {
+  if (status.ranks().empty()) return status;
+  const std::vector<int> blamed = Renumber(status.ranks(), members);
+  return status
+      .Within(fmt::format("because of {}, on a host that numbers {} from 0", NameRanks(blamed), NameRanks(members)))
       .Blaming(blamed);
 }
 

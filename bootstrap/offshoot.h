@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "bootstrap/links.h"
+#include "bootstrap/link_plan.h"
 #include "bootstrap/sockets.h"
 
 namespace yali {
@@ -20,23 +20,32 @@ class Offshoot {
   ~Offshoot();
 
   Status Listen();
+  // Where the parent spans hosts, the members must tell each other this. Otherwise it is 0.
+  int port() const { return port_; }
   // Once every member is known to listen. `members` are ranks of the parent, this one among them, in their new order.
+  // `ports` has an entry for each rank of the parent, unless the members share a host.
   // Errors count ranks as the new links do.
-  Result<std::unique_ptr<Links>> Link(const std::vector<int>& members, const Deadline& deadline);
+  Result<std::unique_ptr<Links>> Link(const std::vector<int>& members, const std::vector<int>& ports,
+                                      const Deadline& deadline);
 
  private:
   bool InFolder() const;
+  Network NetworkOf(const std::vector<int>& members) const;
   std::string NameOf(int rank) const;
   Result<SocketFile> FileOf(int rank) const;
 
   const Links& parent_;
   const std::string label_;
   Socket listener_;
+  Socket tcp_listener_;
+  int port_ = 0;
   std::optional<SocketFile> file_;  // Kept so that removing it needs no free descriptor.
 };
 
 // For an error that arose among `members`: blames the parent's ranks, and says how the message's numbers map to them.
 Status InParentsTerms(const Status& status, const std::vector<int>& members);
+// The same where `members` are one host's ranks, for which the program has no numbers of its own.
+Status InJobsTerms(const Status& status, const std::vector<int>& members);
 
 }  // namespace yali
 

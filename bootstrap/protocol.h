@@ -9,7 +9,7 @@
 
 namespace yali {
 
-constexpr uint32_t kWireVersion = 1;
+constexpr uint32_t kWireVersion = 2;
 
 constexpr size_t kMaxHandshakeFrameBytes = 12 << 10;  // Fits a parcel: two statuses and a list of every rank.
 constexpr size_t kMaxStatusBytes = 2048;

@@ -18,6 +18,7 @@ bool MayServe(const Rendezvous& rendezvous) {
 }
 
 Result<std::vector<Address>> TcpAddresses(const Rendezvous& rendezvous, const Deadline& deadline) {
+  if (!rendezvous.choices.empty()) return rendezvous.choices;
   const RootName& root = rendezvous.root;
   const bool here = MayServe(rendezvous) && !Address::Numeric(root.name, root.port);
   return Resolve(here ? "localhost" : root.name, root.port, deadline);

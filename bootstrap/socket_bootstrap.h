@@ -24,6 +24,8 @@ struct Rendezvous {
   int rank = 0;
   int size = 1;
   Server server = Server::kRankZero;
+  std::vector<Address> choices{};  // If there are any, they are tried in the place of the root's name.
+  std::string host_id{};           // Over TCP, ranks with different ones count as on different hosts.
 };
 
 // An abstract name that only this user's holders of `secret` can work out.

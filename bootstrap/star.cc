@@ -12,9 +12,6 @@ constexpr double kBatchSeconds = 0.01;
 constexpr double kLateGoodbyeSeconds = 0.05;
 constexpr double kProbeSeconds = 0.1;
 
-// Anything else is this process's own trouble, such as having no descriptor to spare.
-bool MeansGone(const Status& dial) { return dial.code() == Code::kPeerFailed || dial.code() == Code::kInvalidUsage; }
-
 }  // namespace
 
 Star::Star(Service& service, LinkPlan plan)
@@ -33,6 +30,8 @@ Star::Star(Service& service, LinkPlan plan)
                    const size_t accounted_for = 1 + links_.size() + roster().gone_ranks().size();
                    if (rank_ == 0 && accounted_for < addresses_.size()) participant_.GiveUp(status);
                  }}),
+      mail_({[this](int rank, Dialer::Done done) { return MakeDialer(rank, rank_ + roster().size(), std::move(done)); },
+             std::bind_front(&Star::OnMail, this), std::bind_front(&Star::Suspect, this)}),
       find_hub_(service),
       probe_(service),
       confirm_(service),
@@ -61,6 +60,7 @@ Star::~Star() {
   }
   links_.clear();
   probes_.clear();
+  mail_.Close(packet);
 
   // Rank 0 tells everyone, since they may be waiting for its verdict. The others need only tell the lowest live rank.
   const Packet parcel = WrapParcel(credentials_, rank_, farewell.SerializeAsString());
@@ -71,10 +71,30 @@ Star::~Star() {
   }
 }
 
-std::unique_ptr<Dialer> Star::MakeDialer(int rank, void (Star::*done)(int, Result<std::unique_ptr<Connection>>)) {
-  return std::make_unique<Dialer>(service_,
-                                  Dialer::Options{{addresses_[static_cast<size_t>(rank)]}, credentials_, rank_, true},
-                                  std::bind_front(done, this, rank));
+std::unique_ptr<Dialer> Star::MakeDialer(int rank, int as, Dialer::Done done) {
+  return std::make_unique<Dialer>(
+      service_, Dialer::Options{{addresses_[static_cast<size_t>(rank)]}, credentials_, as, true}, std::move(done));
+}
+
+void Star::Tell(const std::vector<int>& ranks, const std::string& letter) {
+  wire::Message message;
+  message.set_letter(letter);
+  const Packet packet = Encode(message);
+  for (const int rank : ranks) {
+    if (rank != rank_ && !Absent(rank)) mail_.Send(rank, packet);
+  }
+}
+
+void Star::Deposit(int rank, const std::string& letter) {
+  if (Absent(rank)) return;
+  wire::Message message;
+  message.set_letter(letter);
+  DropOff(addresses_[static_cast<size_t>(rank)], *WrapParcel(credentials_, rank_, message.SerializeAsString()));
+}
+
+void Star::OnMail(int rank, Inbound inbound) {
+  if (inbound.message.has_news()) MergeRelayed(inbound.message.news());
+  if (inbound.message.has_letter() && roster().Has(rank)) ledger_.Deliver(rank, inbound.message.letter());
 }
 
 void Star::FindHub() {
@@ -82,7 +102,7 @@ void Star::FindHub() {
   while (hub < rank_ && Absent(hub)) ++hub;
   if (hub == rank_) return probe_.Start(kProbeSeconds, [this] { ProbeUnlinked(); });
   if (links_.contains(hub)) return;
-  hub_dialer_ = MakeDialer(hub, &Star::OnDialedHub);
+  hub_dialer_ = MakeDialer(hub, rank_, std::bind_front(&Star::OnDialedHub, this, hub));
   hub_dialer_->Start();
 }
 
@@ -103,7 +123,10 @@ void Star::OnDialedHub(int rank, Result<std::unique_ptr<Connection>> connection)
 }
 
 void Star::OnVisitor(const Challenger::Visitor& visitor, std::unique_ptr<Connection> connection) {
-  if (!visitor.parcel.empty()) return MergeRelayed(Decode({visitor.parcel, 0, {}}).message.news());
+  if (!visitor.parcel.empty()) return OnMail(visitor.rank, Decode({visitor.parcel, 0, {}}));
+  if (visitor.rank >= roster().size() && roster().Has(visitor.rank - roster().size())) {
+    return mail_.Adopt(visitor.rank - roster().size(), std::move(connection));
+  }
   // A visitor from below is the hub's probe, which has had its answer.
   if (visitor.rank > rank_ && roster().Has(visitor.rank)) Adopt(visitor.rank, std::move(connection));
 }
@@ -126,7 +149,8 @@ void Star::Adopt(int rank, std::unique_ptr<Connection> connection) {
 void Star::ProbeUnlinked() {
   for (int rank = rank_ + 1; rank < roster().size(); ++rank) {
     if (Absent(rank) || links_.contains(rank)) continue;
-    if (!probes_.contains(rank)) (probes_[rank] = MakeDialer(rank, &Star::OnProbed))->Start();
+    if (probes_.contains(rank)) continue;
+    (probes_[rank] = MakeDialer(rank, rank_, std::bind_front(&Star::OnProbed, this, rank)))->Start();
   }
 }
 
@@ -210,6 +234,8 @@ void Star::Spread() {
   for (const auto& [rank, link] : links_) {
     if (!roster().gone(rank)) link->Send(news);
   }
+  // The hub may be what has failed.
+  if (ledger_.troubled() && !std::exchange(trouble_mailed_, true)) mail_.SendToAll(news);
 }
 
 }  // namespace yali

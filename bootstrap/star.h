@@ -10,6 +10,7 @@
 #include "bootstrap/ledger.h"
 #include "bootstrap/link_plan.h"
 #include "bootstrap/listener.h"
+#include "bootstrap/mail.h"
 #include "bootstrap/participant.h"
 
 namespace yali {
@@ -25,11 +26,13 @@ class Star {
 
   Participant& participant() { return participant_; }
   Ledger& ledger() { return ledger_; }
+  void Tell(const std::vector<int>& ranks, const std::string& letter);
+  void Deposit(int rank, const std::string& letter);
 
  private:
   const Roster& roster() const { return ledger_.roster(); }
   bool Absent(int rank) const { return roster().gone(rank) || suspects_.contains(rank); }
-  std::unique_ptr<Dialer> MakeDialer(int rank, void (Star::*done)(int, Result<std::unique_ptr<Connection>>));
+  std::unique_ptr<Dialer> MakeDialer(int rank, int as, Dialer::Done done);
 
   void FindHub();
   void OnDialedHub(int rank, Result<std::unique_ptr<Connection>> connection);
@@ -45,6 +48,7 @@ class Star {
   bool Delivered(int rank) const;
   void MergeRelayed(const wire::News& news);
   void OnMessage(int rank, Inbound inbound);
+  void OnMail(int rank, Inbound inbound);
   void OnChange(const Ledger::Change& change);
   void Spread();
 
@@ -57,6 +61,7 @@ class Star {
   Participant participant_;
   std::optional<Coordinator> coordinator_;
   Listener listener_;
+  Mail mail_;
 
   std::map<int, std::unique_ptr<Connection>> links_;  // To the hub, which is below this rank, and to ranks above it.
   std::unique_ptr<Dialer> hub_dialer_;
@@ -67,6 +72,7 @@ class Star {
   Timer probe_;
   Timer confirm_;
   Timer spread_;
+  bool trouble_mailed_ = false;
   bool leaving_ = false;
 };
 

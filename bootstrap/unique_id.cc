@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "bootstrap/interfaces.h"
+#include "bootstrap/launchers.h"
 #include "bootstrap/rendezvous_root.h"
 #include "bootstrap/secret.h"
 
@@ -38,6 +40,22 @@ Place ThisPlace() {
   return place;
 }
 
+// Any rank of a job may make an id, and the root's name fits only those on the root's host. The others use the address
+// from which they reach the root. Where nothing says more, the host's name has to do.
+Result<RootName> ChooseRoot(const Settings& settings, const Environment& environment, const Credentials& credentials) {
+  std::optional<RootName> root = RootOfJobOnSeveralHosts(environment);
+  if (!settings.root.empty()) {
+    YALI_ASSIGN(root, ParseRootVariable(settings.root));
+  }
+  if (!root) return AbstractRootFor(credentials.secret);
+  if (root->kind != RootName::Kind::kTcp) return *root;
+  if (root->name == kAnyAddress) root->name = HostName();
+  YALI_ASSIGN(const std::vector<Address> found, Resolve(root->name, root->port, Deadline(settings.timeout_seconds)));
+  const std::optional<Address> own = OwnAddressTowards(found.front());
+  if (own && !own->loopback()) root->name = own->host();
+  return *root;
+}
+
 // Several ids may be in use at once, so each gets an address of its own near YALI_ROOT.
 Result<RootSocket> OpenNear(RootName& root) {
   if (root.kind == RootName::Kind::kTcp) root.port = 0;
@@ -67,12 +85,9 @@ void Serve(const std::shared_ptr<Service>& service, RootSocket socket, const Cre
 
 }  // namespace
 
-Result<UniqueId> CreateUniqueId(const Settings& settings) {
+Result<UniqueId> CreateUniqueId(const Settings& settings, const Environment& environment) {
   const Credentials credentials{RandomBytes()};
-  RootName root = AbstractRootFor(credentials.secret);
-  if (!settings.root.empty()) {
-    YALI_ASSIGN(root, ParseRootVariable(settings.root));
-  }
+  YALI_ASSIGN(RootName root, ChooseRoot(settings, environment, credentials));
   YALI_ASSIGN(const std::shared_ptr<Service> service, Service::Acquire());
   YALI_ASSIGN(RootSocket socket, OpenNear(root));
   Layout layout{kIdMagic, kWireVersion, {}, ThisPlace(), {}};

@@ -18,27 +18,48 @@ yali_library(
 )
 
 yali_library(
+    name = "nccl_library",
+    srcs = ["hosts/nccl_library.cc"],
+    hdrs = ["hosts/nccl_library.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//base"],
+)
+
+yali_library(
     name = "core",
     srcs = glob(
-        ["*.cc"],
-        exclude = ["no_cuda.cc"],
+        [
+            "*.cc",
+            "hosts/*.cc",
+        ],
+        exclude = [
+            "hosts/nccl_library.cc",
+            "no_cuda.cc",
+        ],
     ) + if_cuda(
         glob([
             "cuda/*.cc",
             "cuda/*.h",
+            "hosts/cuda/*",
         ]),
         otherwise = ["no_cuda.cc"],
     ),
-    hdrs = glob(["*.h"]),
+    hdrs = glob([
+        "*.h",
+        "hosts/*.h",
+    ]),
+    data = ["//runtime/hosts/gloo:plugin"],
     visibility = ["//tests:__subpackages__"],
     deps = [
         ":headers",
+        ":nccl_library",
         "//base",
         "//bootstrap",
         "//ipc",
         "//kernels:host",
         "//kernels:plans",
         "//proto:setup",
+        "//runtime/hosts/gloo:interface",
         "//tools/build/deps:sodium",
     ] + if_cuda([
         "//ipc:cuda",
@@ -49,7 +70,10 @@ yali_library(
 yali_shared_library(
     name = "yali",
     core = ":core",
-    plugins = ["//bootstrap/mpi:plugins"],
+    plugins = [
+        "//bootstrap/mpi:plugins",
+        "//runtime/hosts/gloo:plugin",
+    ],
     headers = ":headers",
     version_script = "exports.map",
 )

@@ -58,8 +58,8 @@ YALI_EXPORT yaliResult_t yaliCommInitRank(yaliComm_t* comm, int worldSize, yaliU
                                           const yaliConfig* config) {
   if (comm != nullptr) *comm = nullptr;
   return yali::SetUp(nullptr, [=, kept = yali::KeptConfig(config)] {
-    return yali::Init(comm, kept.get(), {}, [&](const Options& /*options*/, const Deadline& deadline) {
-      return yali::JoinWithId(yali::BitCast<yali::UniqueId>(id), rank, worldSize, deadline);
+    return yali::Init(comm, kept.get(), {}, [&](const Options& options, const Deadline& deadline) {
+      return yali::JoinWithId(yali::BitCast<yali::UniqueId>(id), rank, worldSize, deadline, options.settings.host_id);
     });
   });
 }
@@ -101,9 +101,8 @@ YALI_EXPORT yaliResult_t yaliCommDestroy(yaliComm_t comm) {
 
 YALI_EXPORT int yaliCommRank(yaliComm_t comm) { return comm != nullptr ? comm->communicator->rank() : -1; }
 YALI_EXPORT int yaliCommSize(yaliComm_t comm) { return comm != nullptr ? comm->communicator->size() : -1; }
-// All ranks of a communicator are on one host.
-YALI_EXPORT int yaliCommLocalRank(yaliComm_t comm) { return yaliCommRank(comm); }
-YALI_EXPORT int yaliCommLocalSize(yaliComm_t comm) { return yaliCommSize(comm); }
+YALI_EXPORT int yaliCommLocalRank(yaliComm_t comm) { return comm != nullptr ? comm->communicator->local().rank() : -1; }
+YALI_EXPORT int yaliCommLocalSize(yaliComm_t comm) { return comm != nullptr ? comm->communicator->local().size() : -1; }
 
 YALI_EXPORT int yaliCommDevice(yaliComm_t comm) {
   return comm != nullptr ? comm->communicator->device() : YALI_DEVICE_HOST;

@@ -1,6 +1,7 @@
 // The C API: the view that the program's kernels take, and peers' pointers.
 #include "runtime/device_api.h"
 #include "runtime/handle.h"
+#include "runtime/hosts/span.h"
 
 using yali::Code;
 using yali::Communicator;
@@ -10,6 +11,7 @@ using yali::Status;
 YALI_EXPORT yaliResult_t yaliCommGetDeviceView(yaliComm_t comm, yaliDeviceView* view) {
   return yali::With(comm, __func__, [&](Communicator& communicator) -> Status {
     if (view != nullptr) *view = {};
+    if (communicator.span() != nullptr) return yali::NeedsOneHost("yaliCommGetDeviceView");
     if (communicator.device() == yali::kHostDevice) {
       return Error(Code::kUnsupported,
                    "yaliCommGetDeviceView needs a GPU, and this communicator is on the host, where "
@@ -47,7 +49,11 @@ YALI_EXPORT yaliResult_t yaliMemGetPeerPointer(yaliComm_t comm, const void* poin
                    "yaliMemGetPeerPointer: {} is not in this rank's memory from yaliMemAlloc on this communicator",
                    pointer);
     }
-    if (char* base = yali::HeapBase(communicator, peer); base != nullptr) *peerPointer = base + offset;
+    if (const yali::Span* span = communicator.span()) {
+      if (span->hosts().HostOf(peer) != span->hosts().HostOf(communicator.rank())) return {};
+      peer = span->hosts().LocalRankOf(peer);
+    }
+    if (char* base = yali::HeapBase(communicator.local(), peer); base != nullptr) *peerPointer = base + offset;
     return {};
   });
 }

@@ -23,6 +23,7 @@ struct Ballot {
   std::atomic<uint32_t> round;  // Written last.
   RankSet excluded;
   Note trouble;
+  std::atomic<int> port;  // Of its listener for the new links, where the ranks are on several hosts.
 };
 
 enum class Phase : uint32_t {

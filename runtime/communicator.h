@@ -8,12 +8,15 @@
 
 namespace yali {
 
+class Span;
+
 struct Options {
   Settings settings;              // With the caller's config laid over it.
   std::optional<int> local_rank;  // As a launcher gave it.
   // With its letters, its kernels' state and the control block, a rank then takes at most 64 MiB.
   uint64_t scratch_bytes = uint64_t{58} << 20U;
   TestHooks hooks;
+  const Superior* superior = nullptr;  // Set for one host's part of a communicator on several.
 };
 
 class Communicator {
@@ -61,11 +64,17 @@ class Communicator {
   EngineParts parts() { return {*links_, control_, *health_, facts_, placement_, tuning_, options_.hooks}; }
   Engine& engine() { return *engine_; }
   Buffers& buffers() { return *buffers_; }
+  // Null unless the ranks are on several hosts. It is then the engine.
+  Span* span() { return span_; }
+  // The communicator of this host's ranks, which is this one if there are no others.
+  Communicator& local();
 
  private:
   Communicator(std::unique_ptr<Links> links, Options options);
 
   Status Start(const Deadline& deadline);
+  Status StartOnOneHost(const Exchange& exchange);
+  Status StartAcrossHosts(const Exchange& exchange);
   void Observe();
 
   // With the turn held.
@@ -85,7 +94,9 @@ class Communicator {
   Control control_;
   std::optional<Health> health_;
   std::unique_ptr<Engine> engine_;
-  std::optional<Buffers> buffers_;
+  Span* span_ = nullptr;
+  std::optional<Buffers> own_buffers_;
+  Buffers* buffers_ = nullptr;  // The local communicator's.
   std::string description_;
 
   std::mutex calling_;

@@ -1,12 +1,16 @@
 // A communicator's beginning and end.
 #include "base/log.h"
+#include "bootstrap/link_plan.h"
+#include "bootstrap/offshoot.h"
 #include "runtime/communicator.h"
+#include "runtime/hosts/span.h"
 
 namespace yali {
 namespace {
 
-Result<RankFacts> LookAround(const Options& options, int rank) {
+Result<RankFacts> LookAround(const Options& options, const Links& links) {
   YALI_TRY(options.settings.fault);
+  const int rank = links.OneHost() ? links.rank() : Hosts(links.lineage().network.hosts).LocalRankOf(links.rank());
   RankFacts facts = OwnFacts(options.settings);
   YALI_TRY(ChooseDevice(options.settings.device, options.local_rank.value_or(rank), facts));
   if (options.hooks.edit_facts) options.hooks.edit_facts(facts);
@@ -27,25 +31,52 @@ Communicator::Communicator(std::unique_ptr<Links> links, Options options)
 
 Status Communicator::Start(const Deadline& deadline) {
   const Exchange exchange{"init", deadline};
-  YALI_ASSIGN(facts_, GatherFacts(*links_, exchange, LookAround(options_, rank())));
-  if (!links_->OneHost()) {
-    return Error(Code::kUnsupported,
-                 "the ranks cannot all share memory, and a communicator cannot span several hosts yet; for containers "
-                 "on one host, set YALI_ROOT=unix:/a/shared/path");
-  }
+  YALI_ASSIGN(facts_, GatherFacts(*links_, exchange, LookAround(options_, *links_)));
+  YALI_TRY(links_->OneHost() ? StartOnOneHost(exchange) : StartAcrossHosts(exchange));
+  description_ = DescribeAsJson(rank(), facts_, placement_);
+  if (options_.superior == nullptr)
+    Log(LogLevel::kInfo, "rank {} of {} is ready: {}", rank(), size(), placement_.reason);
+  return {};
+}
+
+Status Communicator::StartOnOneHost(const Exchange& exchange) {
   YALI_ASSIGN(placement_, ChoosePlacement(facts_));
   tuning_ = ChooseTuning(placement_, size(), options_.settings.algorithm, options_.scratch_bytes);
   YALI_TRY(control_.Open(*links_, exchange));
-  health_.emplace(*links_, control_, facts_, [this](bool failed) { engine_->Wake(failed); });
+  health_.emplace(
+      *links_, control_, facts_, [this](bool failed) { engine_->Wake(failed); }, options_.superior);
   const bool on_host = placement_.kind == PlacementKind::kHost;
   if (on_host && !placement_.fallback.empty()) Log(LogLevel::kWarn, "rank {}: {}", rank(), placement_.fallback);
   YALI_ASSIGN(engine_, on_host ? StartHostEngine(parts(), exchange) : StartGpuEngine(parts(), exchange, placement_));
-  buffers_.emplace(parts(), *engine_);
-  description_ = DescribeAsJson(rank(), facts_, placement_);
-  Log(LogLevel::kInfo, "rank {} of {} is ready: {}", rank(), size(), placement_.reason);
+  buffers_ = &own_buffers_.emplace(parts(), *engine_);
   Observe();
   return {};
 }
+
+Status Communicator::StartAcrossHosts(const Exchange& exchange) {
+  YALI_TRY(CheckAgreement(facts_));
+  const Hosts hosts(links_->lineage().network.hosts);
+  const std::vector<int>& neighbours = hosts.members(hosts.HostOf(rank()));
+  Offshoot offshoot(*links_, "host");
+  YALI_TRY(links_->Agree(exchange, offshoot.Listen()));
+  Result<std::unique_ptr<Links>> near = offshoot.Link(neighbours, {}, exchange.deadline);
+  const Status opened = near.ok() ? control_.OpenOnHost(**near, exchange, size()) : near.status();
+  YALI_TRY(AgreeAmongHosts(*links_, exchange, InJobsTerms(opened, neighbours)));
+
+  // Only the checks of a call's buffers use this. The span cuts calls up in its own way.
+  tuning_ = ChooseTuning(placement_, size(), ForcedAlgorithm::kNone, Options().scratch_bytes);
+  health_.emplace(*links_, control_, facts_, [this](bool failed) { engine_->Wake(failed); });
+  auto span = std::make_unique<Span>(parts(), hosts);
+  span_ = span.get();
+  engine_ = std::move(span);
+  Observe();
+  YALI_TRY(span_->Start(std::move(*near), options_, exchange));
+  buffers_ = &local().buffers();
+  placement_ = AcrossHosts(local().placement_, hosts, rank(), span_->fabric_name());
+  return {};
+}
+
+Communicator& Communicator::local() { return span_ != nullptr ? span_->local() : *this; }
 
 void Communicator::Observe() {
   Links::Observer observer;
@@ -53,6 +84,7 @@ void Communicator::Observe() {
     health_->MarkGone(rank, goodbye ? Presence::kLeft : Presence::kDied);
   };
   observer.on_failure = [this](int /*rank*/, const Status& status) { health_->Notice(status); };
+  if (span_ != nullptr) observer.on_letter = std::bind_front(&Span::Hear, span_);
   observer.tick_seconds = engine_->tick_seconds();
   if (observer.tick_seconds != 0) {
     observer.on_tick = [this] {

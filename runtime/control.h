@@ -44,14 +44,31 @@ static_assert(sizeof(Board) <= 8192);
 
 class Control {
  public:
-  Status Open(Links& links, const Exchange& exchange) { return window_.GrowTo(links, exchange, sizeof(Board)); }
+  Status Open(Links& links, const Exchange& exchange) {
+    YALI_TRY(Map(links, exchange, sizeof(Board)));
+    stride_ = window_->stride();
+    return {};
+  }
 
-  Board& board(int rank) const { return *reinterpret_cast<Board*>(window_.Part(rank)); }
+  // For a communicator on several hosts. Each host has the boards of all `ranks`, and `links` are its own ranks'.
+  Status OpenOnHost(Links& links, const Exchange& exchange, int ranks) {
+    return Map(links, exchange, ranks * sizeof(Board));
+  }
+
+  Board& board(int rank) const { return *reinterpret_cast<Board*>(first_ + rank * stride_); }
   Halt& halt() const { return board(0).halt; }
-  const Window& window() const { return window_; }
+  const Window& window() const { return *window_; }
 
  private:
-  Window window_{HostMemory(), sizeof(Board)};
+  Status Map(Links& links, const Exchange& exchange, uint64_t bytes) {
+    YALI_TRY(window_.emplace(HostMemory(), bytes).GrowTo(links, exchange, bytes));
+    first_ = window_->Part(0);
+    return {};
+  }
+
+  std::optional<Window> window_;
+  char* first_ = nullptr;
+  uint64_t stride_ = sizeof(Board);
 };
 
 }  // namespace yali

@@ -22,6 +22,13 @@ std::string Arguments(Signature signature) {
 const char* Has(const std::vector<int>& ranks) { return ranks.size() == 1 ? "has" : "have"; }
 
 std::string Absence(const Trouble& trouble, const Facts& facts) {
+  if (!trouble.silent.empty()) {
+    Trouble others = trouble;
+    others.silent.clear();
+    std::erase_if(others.ranks, [&](int rank) { return std::ranges::count(trouble.silent, rank) != 0; });
+    return fmt::format("{} {} stopped or been cut off{}", NameRanks(trouble.silent, facts), Has(trouble.silent),
+                       others.ranks.empty() ? "" : ", and " + Absence(others, facts));
+  }
   const std::string who = NameRanks(trouble.ranks, facts);
   if (trouble.opened) return fmt::format("{} {} called it but stopped part-way", who, Has(trouble.ranks));
   if (trouble.signatures[0].pairwise()) return fmt::format("{} has not made the matching call", who);

@@ -18,9 +18,9 @@ Result<std::unique_ptr<Communicator>> Shrink(Communicator& parent, const int* ex
 
 // The last step of making one: the members link, and start. Errors blame ranks of the parent.
 inline Result<std::unique_ptr<Communicator>> CreateAmong(Offshoot& offshoot, const std::vector<int>& members,
-                                                         const Options& options) {
+                                                         const std::vector<int>& ports, const Options& options) {
   const Deadline deadline(options.settings.timeout_seconds);
-  Result<std::unique_ptr<Links>> links = offshoot.Link(members, deadline);
+  Result<std::unique_ptr<Links>> links = offshoot.Link(members, ports, deadline);
   if (!links.ok()) return InParentsTerms(links.status(), members);
   Result<std::unique_ptr<Communicator>> made = Communicator::Create(std::move(*links), options, deadline);
   if (!made.ok()) return InParentsTerms(made.status(), members);

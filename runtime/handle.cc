@@ -90,6 +90,11 @@ Status Unusable(yaliComm_t comm, const char* function) {
                function);
 }
 
+Status NeedsOneHost(const char* function) {
+  return Error(Code::kUnsupported, "{} needs all ranks on one host; split the communicator into one for each",
+               function);
+}
+
 yaliResult_t Init(yaliComm_t* comm, const yaliConfig* config, const Adjust& adjust, const Join& join) noexcept {
   Options options;
   const yaliResult_t result = Guard(nullptr, [&] { return Create(comm, config, adjust, join, options); });

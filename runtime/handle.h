@@ -48,6 +48,7 @@ yaliResult_t Guard(yaliComm_t comm, const Body& body) noexcept {
 }
 
 Status Unusable(yaliComm_t comm, const char* function);
+Status NeedsOneHost(const char* function);
 
 // The same, for a body that takes the communicator.
 template <typename Body>

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "bootstrap/offshoot.h"
 
 namespace yali {
 namespace {
@@ -25,11 +26,27 @@ void ExitAfterFailure(std::string_view why) {
   _exit(kFailureExitCode);
 }
 
-Health::Health(Links& links, const Control& control, const Facts& facts, std::function<void(bool)> wake)
+Trouble Superior::Translate(Trouble trouble) const {
+  for (int& rank : trouble.ranks) rank = ranks[rank];
+  if (!trouble.signatures[0].pairwise()) {
+    Trouble whole = collective(trouble.kind == StallKind::kMismatch ? StallKind::kTimeout : trouble.kind);
+    whole.ranks = std::move(trouble.ranks);
+    return whole;
+  }
+  trouble.signatures.resize(trouble.kind == StallKind::kMismatch ? 2 : 1);
+  for (Signature& one : trouble.signatures) {
+    one = Signature::Between(ranks.at(one.sender()), ranks.at(one.receiver()), one.collective(), one.count, one.type());
+  }
+  return trouble;
+}
+
+Health::Health(Links& links, const Control& control, const Facts& facts, std::function<void(bool)> wake,
+               const Superior* superior)
     : links_(links),
       control_(control),
       facts_(facts),
       wake_(std::move(wake)),
+      superior_(superior),
       exits_(facts[links.rank()].exit_on_failure),
       holds_(facts[links.rank()].hold_seconds > 0) {
   std::atomic_ref(control_.board(links_.rank()).report.released).store(exits_ || holds_ ? 0 : 1);
@@ -47,8 +64,21 @@ Health::~Health() {
 
 void Health::Poll() {
   if (!Aborted()) return;
+  if (superior_ != nullptr) return Escalate();
   const std::lock_guard lock(mutex_);
   Adopt({});
+}
+
+// Unless a kernel set the abort word, some rank's superior did, after it had staked its verdict.
+void Health::Escalate() {
+  const std::optional<Status> fault = superior_->health.Aborted() ? std::nullopt : KernelFault();
+  fault ? superior_->health.Notice(*fault) : superior_->health.Poll();
+}
+
+void Health::Halt() {
+  std::atomic_ref(control_.halt().abort).store(1);
+  wake_(true);
+  links_.Fail({Code::kAborted, "the communicator has failed"});
 }
 
 bool Health::Untold() {
@@ -62,6 +92,10 @@ bool Health::Is(const Status& status) {
 }
 
 Status Health::Tell() {
+  if (superior_ != nullptr) {
+    Escalate();
+    return superior_->health.Tell();
+  }
   const std::lock_guard lock(mutex_);
   Adopt({});
   told_ = true;
@@ -69,21 +103,28 @@ Status Health::Tell() {
 }
 
 void Health::Notice(const Status& status) {
+  if (superior_ != nullptr) return superior_->health.Notice(InJobsTerms(status, superior_->ranks));
   const std::lock_guard lock(mutex_);
   Stake(status);
   Adopt({});
 }
 
-void Health::Notice(const Trouble& trouble) { Notice(ExplainFor(links_.rank(), trouble)); }
+void Health::Notice(const Trouble& trouble) {
+  (superior_ != nullptr ? superior_->health : *this).Notice(ExplainFor(links_.rank(), trouble));
+}
 
 Status Health::Fail(const Status& status) {
   Notice(status);
   return Tell();
 }
 
-Status Health::Fail(const Trouble& trouble) { return Fail(ExplainFor(links_.rank(), trouble)); }
+Status Health::Fail(const Trouble& trouble) {
+  Notice(trouble);
+  return Tell();
+}
 
 Status Health::Refuse(const Status& error) {
+  if (superior_ != nullptr) return superior_->health.Refuse(error);
   const int rank = links_.rank();
   Status own = error.Blaming({rank});
   const std::lock_guard lock(mutex_);
@@ -119,14 +160,24 @@ void Health::Abort() {
 }
 
 void Health::Warn(const Trouble& trouble) const {
+  if (superior_ != nullptr) {
+    // The superior watches the collectives itself.
+    if (trouble.signatures[0].pairwise()) superior_->health.Warn(superior_->Translate(trouble));
+    return;
+  }
   Log(LogLevel::kWarn, "rank {}: {}", links_.rank(), ExplainFor(links_.rank(), trouble).message());
 }
 
-void Health::MarkGone(int rank, Presence how) {
+void Health::NotePresence(int rank, Presence how) {
   Presence here = Presence::kHere;
   control_.board(rank).presence.compare_exchange_strong(here, how);
   std::atomic_ref(control_.halt().gone)
       .fetch_or(RankBit(rank));  // After the above, so that whoever sees it finds out who.
+}
+
+void Health::MarkGone(int rank, Presence how) {
+  if (superior_ != nullptr) superior_->health.NotePresence(superior_->ranks[rank], how);
+  NotePresence(rank, how);
   wake_(false);
   // Such a program's launcher may end it before any call has missed the rank.
   if (how == Presence::kDied && facts_[links_.rank()].hold_seconds > 0 && !death_logged_.exchange(true)) {
@@ -145,6 +196,8 @@ Departures Health::WhoHasGone() const {
 }
 
 Status Health::ExplainFor(int witness, const Trouble& trouble) const {
+  if (superior_ != nullptr)
+    return superior_->health.ExplainFor(superior_->ranks[witness], superior_->Translate(trouble));
   return Explain(trouble, witness, facts_, WhoHasGone());
 }
 

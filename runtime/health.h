@@ -15,11 +15,23 @@ namespace yali {
 constexpr int kFailureExitCode = 70;
 [[noreturn]] void ExitAfterFailure(std::string_view why = "as YALI_ON_FAILURE=exit asks");
 
+class Health;
+
+// Where a communicator is one host's part of a wider one, its failures are that one's, and are told in its terms.
+struct Superior {
+  Trouble Translate(Trouble trouble) const;
+
+  Health& health;
+  std::vector<int> ranks;                             // The part's, as the wider one counts them.
+  std::function<Trouble(StallKind kind)> collective;  // The wider one's present call, with no ranks.
+};
+
 // Any thread may call any of this. Those that return a Status return the failure that stands.
 class Health {
  public:
   // `wake` makes this rank's waits look at the halt words again; it is told whether the communicator has failed.
-  Health(Links& links, const Control& control, const Facts& facts, std::function<void(bool failed)> wake);
+  Health(Links& links, const Control& control, const Facts& facts, std::function<void(bool failed)> wake,
+         const Superior* superior = nullptr);
   ~Health();
 
   bool Aborted() const { return std::atomic_ref(control_.halt().abort).load(std::memory_order_acquire) != 0; }
@@ -50,7 +62,12 @@ class Health {
   void Warn(const Trouble& trouble) const;
   void MarkGone(int rank, Presence how);
 
+  // With a superior, nothing but this ends the waits. It takes no lock, since the superior calls it with its own.
+  void Halt();
+
  private:
+  void NotePresence(int rank, Presence how);
+  void Escalate();
   Status Tell();
   Status ExplainFor(int witness, const Trouble& trouble) const;
   Departures WhoHasGone() const;
@@ -68,6 +85,7 @@ class Health {
   const Control& control_;
   const Facts& facts_;
   const std::function<void(bool)> wake_;
+  const Superior* const superior_;
 
   std::mutex mutex_;
   Status failure_;

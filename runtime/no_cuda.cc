@@ -1,5 +1,7 @@
 // Takes the place of cuda/ in a host-only build.
 #include "runtime/engine.h"
+#include "runtime/hosts/fabric.h"
+#include "runtime/hosts/station.h"
 
 namespace yali {
 namespace {
@@ -16,6 +18,13 @@ std::function<void()> LendContext() {
 
 Result<std::unique_ptr<Engine>> StartGpuEngine(const EngineParts& /*parts*/, const Exchange& /*exchange*/,
                                                Placement& /*placement*/) {
+  return NoCuda();
+}
+
+Result<std::unique_ptr<Station>> StartGpuStation(Communicator& /*local*/, Logbook& /*logbook*/) { return NoCuda(); }
+
+Result<std::unique_ptr<Fabric>> LoadNccl(const EngineParts& /*parts*/, const Hosts& /*hosts*/,
+                                         const std::string& /*library*/) {
   return NoCuda();
 }
 

@@ -18,25 +18,6 @@ std::vector<int> RanksWhere(const Facts& facts, const Predicate& predicate) {
   return ranks;
 }
 
-Status CheckAgreement(const Facts& facts) {
-  const auto on_host = RanksWhere(facts, [](const RankFacts& rank) { return rank.device == kHostDevice; });
-  const auto on_gpus = RanksWhere(facts, [](const RankFacts& rank) { return rank.device != kHostDevice; });
-  if (!on_host.empty() && !on_gpus.empty()) {
-    return Error(Code::kInvalidUsage,
-                 "{} would use the host and {} a GPU, but a communicator's buffers are all of one kind; check "
-                 "YALI_DEVICE and CUDA_VISIBLE_DEVICES",
-                 NameRanks(on_host), NameRanks(on_gpus))
-        .Blaming(on_host.size() <= on_gpus.size() ? on_host : on_gpus);
-  }
-  if (on_gpus.size() > kMaxGpuRanks) {
-    return Error(Code::kUnsupported, "{} ranks would use GPUs, and a communicator can have at most {} that do",
-                 on_gpus.size(), kMaxGpuRanks);
-  }
-  const auto odd = RanksWhere(facts, [&](const RankFacts& rank) { return rank.algorithm != facts[0].algorithm; });
-  if (odd.empty()) return {};
-  return Error(Code::kMismatch, "YALI_ALGO differs between rank 0 and {}", NameRanks(odd)).Blaming(odd);
-}
-
 // Ranks in one process that share a work queue would each wait for a call that is queued behind their own.
 Status CheckWorkQueues(const Facts& facts, const RankFacts& one) {
   const auto threads = RanksWhere(
@@ -87,8 +68,28 @@ void ChooseForGpus(const Facts& facts, Placement& placement) {
 
 }  // namespace
 
+Status CheckAgreement(const Facts& facts) {
+  const auto on_host = RanksWhere(facts, [](const RankFacts& rank) { return rank.device == kHostDevice; });
+  const auto on_gpus = RanksWhere(facts, [](const RankFacts& rank) { return rank.device != kHostDevice; });
+  if (!on_host.empty() && !on_gpus.empty()) {
+    return Error(Code::kInvalidUsage,
+                 "{} would use the host and {} a GPU, but a communicator's buffers are all of one kind; check "
+                 "YALI_DEVICE and CUDA_VISIBLE_DEVICES",
+                 NameRanks(on_host), NameRanks(on_gpus))
+        .Blaming(on_host.size() <= on_gpus.size() ? on_host : on_gpus);
+  }
+  const auto odd = RanksWhere(facts, [&](const RankFacts& rank) { return rank.algorithm != facts[0].algorithm; });
+  if (odd.empty()) return {};
+  return Error(Code::kMismatch, "YALI_ALGO differs between rank 0 and {}", NameRanks(odd)).Blaming(odd);
+}
+
 Result<Placement> ChoosePlacement(const Facts& facts) {
   YALI_TRY(CheckAgreement(facts));
+  if (facts[0].device != kHostDevice && facts.size() > kMaxGpuRanks) {
+    return Error(Code::kUnsupported,
+                 "{} ranks would use GPUs, and a communicator can have at most {} that do on a host", facts.size(),
+                 kMaxGpuRanks);
+  }
   Placement placement;
   placement.heap_limit = kMaxRegionBytes;
   for (const RankFacts& rank : facts) {
@@ -107,6 +108,14 @@ Result<Placement> ChoosePlacement(const Facts& facts) {
   return placement;
 }
 
+Placement AcrossHosts(Placement local, const Hosts& hosts, int rank, std::string engine) {
+  local.reason = fmt::format("{} joins {} hosts; on this one, which numbers {} from 0, {}", engine, hosts.count(),
+                             NameRanks(hosts.members(hosts.HostOf(rank))), local.reason);
+  for (int peer = 0; peer < hosts.ranks(); ++peer) local.hosts.push_back(hosts.HostOf(peer));
+  local.engine = std::move(engine);
+  return local;
+}
+
 // The names in `facts` were made printable before they were sent.
 std::string DescribeAsJson(int rank, const Facts& facts, const Placement& placement) {
   constexpr const char* kKinds[] = {"host", "own-gpus", "mps", "threads", "time-sliced"};
@@ -116,13 +125,17 @@ std::string DescribeAsJson(int rank, const Facts& facts, const Placement& placem
   if (placement.through_host) link = "pinned-host-memory";
   if (placement.kind == PlacementKind::kHost) executor = "host", link = "shared-memory";
   std::string json = fmt::format(
-      R"({{"rank":{},"size":{},"placement":"{}","executor":"{}","link":"{}","reason":"{}","fallback":"{}","ranks":[)",
-      rank, facts.size(), kKinds[static_cast<int>(placement.kind)], executor, link, placement.reason,
+      R"({{"rank":{},"size":{},"placement":"{}","executor":"{}","link":"{}","reason":"{}","fallback":"{}",)", rank,
+      facts.size(), kKinds[static_cast<int>(placement.kind)], executor,
+      placement.engine.empty() ? link : fmt::format("{}+{}", link, placement.engine), placement.reason,
       Printable(placement.fallback));
+  const std::vector<int> hosts = placement.hosts.empty() ? std::vector<int>(facts.size()) : placement.hosts;
+  json += fmt::format(R"("hosts":{},"engine":"{}","ranks":[)", std::ranges::max(hosts) + 1, placement.engine);
   for (size_t peer = 0; peer < facts.size(); ++peer) {
     const RankFacts& one = facts[peer];
-    json += fmt::format(R"({}{{"rank":{},"pid":{},"host":"{}","device":{},"gpu":"{}","gpu_name":"{}","mps":{}}})",
-                        peer == 0 ? "" : ",", peer, one.pid, one.host, one.device, one.gpu_uuid, one.gpu_name, one.mps);
+    json += fmt::format(
+        R"({}{{"rank":{},"pid":{},"host":"{}","host_index":{},"device":{},"gpu":"{}","gpu_name":"{}","mps":{}}})",
+        peer == 0 ? "" : ",", peer, one.pid, one.host, hosts[peer], one.device, one.gpu_uuid, one.gpu_name, one.mps);
   }
   return json + "]}";
 }

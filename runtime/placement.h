@@ -3,6 +3,7 @@
 #define YALI_RUNTIME_PLACEMENT_H_
 
 #include "runtime/facts.h"
+#include "runtime/hosts/hosts.h"
 
 namespace yali {
 
@@ -21,10 +22,20 @@ struct Placement {
   bool through_host = false;  // GPU ranks share pinned host memory, and not each other's GPU memory.
   bool multicast = false;     // All-reduce goes through the switch where it can.
   std::string fallback;       // Why a faster path was not taken, if one was not.
+
+  // Where there are several hosts, all of the above is about this rank's.
+  std::vector<int> hosts;  // Of each rank.
+  std::string engine;      // Between them.
 };
+
+// What all ranks must have in common, on however many hosts.
+Status CheckAgreement(const Facts& facts);
 
 // Refuses what cannot work, with the same error on every rank.
 Result<Placement> ChoosePlacement(const Facts& facts);
+
+// From the placement of the ranks on the host of `rank`.
+Placement AcrossHosts(Placement local, const Hosts& hosts, int rank, std::string engine);
 
 // What yaliCommDescribe gives.
 std::string DescribeAsJson(int rank, const Facts& facts, const Placement& placement);

@@ -2,6 +2,7 @@
 // started it, says whether it stands. If one of them has gone by then, the rest begin again.
 #include "base/log.h"
 #include "runtime/groups.h"
+#include "runtime/hosts/span.h"
 #include "runtime/vote.h"
 
 namespace yali {
@@ -9,7 +10,8 @@ namespace {
 
 class Shrinker {
  public:
-  Shrinker(const EngineParts& parts, const Options& options) : parts_(parts), options_(options), vote_(parts) {}
+  Shrinker(const EngineParts& parts, const Vote& vote, const Options& options)
+      : parts_(parts), options_(options), vote_(vote) {}
 
   Result<std::unique_ptr<Communicator>> Run(const int* exclude, int count);
 
@@ -36,7 +38,7 @@ class Shrinker {
 
   const EngineParts parts_;
   const Options& options_;
-  const Vote vote_;
+  const Vote& vote_;
   const int rank_ = parts_.links.rank();
   RankSet excluded_;
   RankSet wanted_;  // Neither excluded, nor left behind by an earlier shrink.
@@ -98,7 +100,7 @@ Decision Shrinker::Choose() {
   made_.reset();
   offshoot_.emplace(parts_.links, fmt::format("shrink {}", round()));
   if (fault_.ok()) fault_ = offshoot_->Listen();
-  vote_.Cast(round(), excluded_, fault_.ok() ? fault_ : FaultForPeers());
+  vote_.Cast(round(), excluded_, fault_.ok() ? fault_ : FaultForPeers(), offshoot_->port());
   return vote_.Await(round(), last_.phase == Phase::kAgain ? last_.members : wanted_,
                      Deadline(options_.settings.timeout_seconds), std::bind_front(&Shrinker::JudgeChoice, this));
 }
@@ -140,7 +142,8 @@ std::optional<Decision> Shrinker::JudgeChoice(const RankSet& voted, const RankSe
 }
 
 Decision Shrinker::Start() {
-  Result<std::unique_ptr<Communicator>> made = CreateAmong(*offshoot_, RanksIn(last_.members), options_);
+  Result<std::unique_ptr<Communicator>> made =
+      CreateAmong(*offshoot_, RanksIn(last_.members), vote_.PortsIn(last_.round), options_);
   if (made.ok()) made_ = std::move(*made);
   vote_.Cast(round(), excluded_, made.status());
   return vote_.Await(round(), last_.members, Deadline(options_.settings.timeout_seconds),
@@ -165,7 +168,9 @@ std::optional<Decision> Shrinker::JudgeStart(const RankSet& voted, const RankSet
 
 Result<std::unique_ptr<Communicator>> Shrink(Communicator& parent, const int* exclude, int count,
                                              const Options& options) {
-  Result<std::unique_ptr<Communicator>> made = Shrinker(parent.parts(), options).Run(exclude, count);
+  const Vote on_one_host(parent.parts());
+  const Vote& vote = parent.span() != nullptr ? parent.span()->vote() : on_one_host;
+  Result<std::unique_ptr<Communicator>> made = Shrinker(parent.parts(), vote, options).Run(exclude, count);
   if (!made.ok()) {
     (void)parent.health().Check();  // Or yaliGetLastError would give an untold failure of the parent instead.
     return made.status().Within("yaliCommShrink");

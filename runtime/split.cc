@@ -19,10 +19,11 @@ Result<std::string> Apply(Offshoot& offshoot, int color, int key, const Options&
   setup::SplitChoice choice;
   choice.set_color(color);
   choice.set_key(key);
+  choice.set_port(offshoot.port());
   return choice.SerializeAsString();
 }
 
-Result<std::vector<int>> MembersOf(int color, const std::vector<std::string>& choices) {
+Result<std::vector<int>> MembersOf(int color, const std::vector<std::string>& choices, std::vector<int>& ports) {
   std::vector<int> members;
   std::vector<int> keys;
   for (const std::string& bytes : choices) {
@@ -30,6 +31,7 @@ Result<std::vector<int>> MembersOf(int color, const std::vector<std::string>& ch
     if (!choice.ParseFromString(bytes)) return Error(Code::kSystemError, "rank {} sent a garbled message", keys.size());
     if (choice.color() == color) members.push_back(static_cast<int>(keys.size()));
     keys.push_back(choice.key());
+    ports.push_back(static_cast<int>(choice.port()));
   }
   std::sort(members.begin(), members.end(),
             [&](int a, int b) { return std::pair(keys[a], a) < std::pair(keys[b], b); });
@@ -39,8 +41,9 @@ Result<std::vector<int>> MembersOf(int color, const std::vector<std::string>& ch
 Result<std::unique_ptr<Communicator>> CreateGroup(Offshoot& offshoot, int color,
                                                   const std::vector<std::string>& choices, const Options& options) {
   if (color < 0) return std::unique_ptr<Communicator>();
-  YALI_ASSIGN(const std::vector<int> members, MembersOf(color, choices));
-  return CreateAmong(offshoot, members, options);
+  std::vector<int> ports;
+  YALI_ASSIGN(const std::vector<int> members, MembersOf(color, choices, ports));
+  return CreateAmong(offshoot, members, ports, options);
 }
 
 }  // namespace

@@ -50,53 +50,77 @@ Decision Vote::Latest() const {
   }
 }
 
-void Vote::Cast(uint32_t round, const RankSet& excluded, const Status& trouble) const {
-  Ballot& ballot = booth(parts_.links.rank()).ballots[round % 2];
-  if (ballot.round.load() == round) return;
+uint32_t Vote::DecidedRound() const { return RoundOf(booth(0).decided.load()); }
+
+bool Vote::Fill(int rank, uint32_t round, const RankSet& excluded, const Note& trouble, int port) const {
+  Ballot& ballot = booth(rank).ballots[round % 2];
+  if (ballot.round.load() == round) return false;
   ballot.excluded = excluded;
-  ballot.trouble = NoteOf(trouble);
+  ballot.trouble = trouble;
+  ballot.port = port;
   ballot.round.store(round);  // Pairs with the load in Await.
+  return true;
 }
 
-void Vote::Propose(uint32_t round, const Decision& decision) const {
+void Vote::Cast(uint32_t round, const RankSet& excluded, const Status& trouble, int port) const {
   const int rank = parts_.links.rank();
-  uint64_t before = booth(0).decided.load();
-  if (RoundOf(before) != round - 1) return;
-  Decision& proposal = booth(rank).proposals[round % 2];
-  proposal = decision;
-  proposal.round = round;
-  booth(0).decided.compare_exchange_strong(before, uint64_t{round} << 32U | static_cast<uint64_t>(rank));
+  if (Fill(rank, round, excluded, NoteOf(trouble), port)) Publish(BallotOf(rank, round));
+}
+
+std::vector<int> Vote::PortsIn(uint32_t round) const {
+  std::vector<int> ports(parts_.links.size());
+  for (int rank = 0; rank < parts_.links.size(); ++rank) ports[rank] = BallotOf(rank, round).port;
+  return ports;
+}
+
+void Vote::Settle(const Decision& decision, uint64_t before) const {
+  const int rank = parts_.links.rank();
+  booth(rank).proposals[decision.round % 2] = decision;
+  booth(0).decided.compare_exchange_strong(before, uint64_t{decision.round} << 32U | static_cast<uint64_t>(rank));
+}
+
+void Vote::Propose(const Decision& decision) const {
+  const uint64_t before = booth(0).decided.load();
+  if (RoundOf(before) == decision.round - 1) Settle(decision, before);
+}
+
+void Vote::LookFor(const std::vector<int>& ranks) const {
+  for (const int rank : ranks) {
+    if (parts_.links.Refuses(rank)) parts_.health.MarkGone(rank, Presence::kDied);
+  }
 }
 
 RankSet Vote::Probe(const RankSet& ranks) const {
+  std::vector<int> unknown = RanksIn(ranks);
+  std::erase_if(unknown, [this](int rank) { return parts_.health.Gone(rank) || rank == parts_.links.rank(); });
+  if (!unknown.empty()) LookFor(unknown);
   RankSet gone;
-  for (const int rank : RanksIn(ranks)) {
-    if (!Gone(rank) && rank != parts_.links.rank() && parts_.links.Refuses(rank)) {
-      parts_.health.MarkGone(rank, Presence::kDied);
-    }
-    gone[rank] = Gone(rank);
-  }
+  for (const int rank : RanksIn(ranks)) gone[rank] = parts_.health.Gone(rank);
   return gone;
 }
 
 Decision Vote::Await(uint32_t round, const RankSet& expected, const Deadline& deadline, const Judge& judge) const {
   double next_probe = kFirstProbeSeconds;
   bool warned = false;
-  while (RoundOf(booth(0).decided.load()) < round) {
+  Deadline ripe(0);
+  while (DecidedRound() < round) {
     const bool late = deadline.Passed();
     const bool probing = late || deadline.Elapsed() > next_probe;
     RankSet voted;
     RankSet gone;
     for (int rank = 0; rank < parts_.links.size(); ++rank) {
-      gone[rank] = Gone(rank);
+      gone[rank] = parts_.health.Gone(rank);
       voted[rank] = !gone[rank] && BallotOf(rank, round).round.load() == round;
     }
     if (probing) {
       gone |= Probe(expected & ~voted);
       next_probe *= 2;
     }
-    if (const std::optional<Decision> decision = judge(voted, gone, late)) {
-      Propose(round, *decision);
+    std::optional<Decision> decision = judge(voted, gone, late);
+    if (!decision) ripe = Deadline(0);
+    if (decision && MayDecide(expected & voted & ~gone, ripe.Elapsed())) {
+      decision->round = round;
+      Propose(*decision);
       break;
     }
     const RankSet awaited = expected & ~voted & ~gone;

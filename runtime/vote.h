@@ -20,21 +20,35 @@ class Vote {
   using Judge = std::function<std::optional<Decision>(const RankSet& voted, const RankSet& gone, bool late)>;
 
   explicit Vote(const EngineParts& parts) : parts_(parts) {}
+  Vote(const Vote&) = delete;
+  Vote& operator=(const Vote&) = delete;
+  virtual ~Vote() = default;
 
   Decision Latest() const;
   // A rank's first ballot in a round stands.
-  void Cast(uint32_t round, const RankSet& excluded, const Status& trouble) const;
+  void Cast(uint32_t round, const RankSet& excluded, const Status& trouble, int port = 0) const;
   const Ballot& BallotOf(int rank, uint32_t round) const { return booth(rank).ballots[round % 2]; }
+  std::vector<int> PortsIn(uint32_t round) const;
 
   // Returns the decision of `round`, or of a later one if this rank is slow. It watches `expected` for deaths.
   Decision Await(uint32_t round, const RankSet& expected, const Deadline& deadline, const Judge& judge) const;
   // Those of `ranks` that have gone, even if the news has not come yet.
   RankSet Probe(const RankSet& ranks) const;
 
- private:
-  Booth& booth(int rank) const { return parts_.control.board(rank).booth; }
-  bool Gone(int rank) const { return parts_.control.board(rank).presence.load() != Presence::kHere; }
-  void Propose(uint32_t round, const Decision& decision) const;
+ protected:
+  // What differs where the ranks are on several hosts.
+  virtual Booth& booth(int rank) const { return parts_.control.board(rank).booth; }
+  virtual void Publish(const Ballot& /*ballot*/) const {}
+  // `seconds` have passed since this rank could first have decided.
+  virtual bool MayDecide(const RankSet& /*voters*/, double /*seconds*/) const { return true; }
+  virtual void Propose(const Decision& decision) const;
+  virtual void LookFor(const std::vector<int>& ranks) const;
+
+  uint32_t DecidedRound() const;
+  // False if the rank has voted in this round already.
+  bool Fill(int rank, uint32_t round, const RankSet& excluded, const Note& trouble, int port) const;
+  // Makes the decision stand, if the word that says which one does is still `before`.
+  void Settle(const Decision& decision, uint64_t before) const;
 
   const EngineParts parts_;
 };

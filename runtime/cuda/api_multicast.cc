@@ -183,6 +183,7 @@ YALI_EXPORT yaliResult_t yaliMulticastConnect(yaliComm_t comm, const int* ranks,
   if (multicast != nullptr) *multicast = nullptr;
   if (view != nullptr) *view = {};
   return yali::With(comm, __func__, [&](yali::Communicator& communicator) {
+    if (communicator.span() != nullptr) return yali::NeedsOneHost("yaliMulticastConnect");
     const auto turn = communicator.Turn();
     const Status arguments = yali::CheckConnect(ranks, count, multicast);
     yali::MulticastRequest request{{}, bytes, view != nullptr, memory};

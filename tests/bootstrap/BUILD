@@ -90,6 +90,7 @@ yali_binary(
     name = "rank",
     testonly = True,
     srcs = ["rank.cc"],
+    visibility = ["//tests/hosts:__pkg__"],
     deps = [":checked_sum"],
 )
 

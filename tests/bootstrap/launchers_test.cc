@@ -82,6 +82,9 @@ TEST(Launchers, PlaceAndPrecedence) {
       {kTorchrun + "WORLD_SIZE=6 MASTER_ADDR=localhost", "2/6 local 2 at 0.0.0.0:22500"},
       {kBare + "MASTER_ADDR=fd00::1 MASTER_PORT=29501", "2/3 at [fd00::1]:22501"},
       {kSrun + "SLURM_STEP_NUM_NODES=2 MASTER_ADDR=node-a MASTER_PORT=29500", "5/6 local 5 at node-a:22500"},
+      {kSrun + "SLURM_STEP_NUM_NODES=2 SLURM_STEP_NODELIST=a,b", "5/6 local 5 at a:20873"},
+      {kSrun + "SLURM_STEP_NUM_NODES=2 SLURM_STEP_ID=1 SLURM_STEP_NODELIST=r[1-2]-n[07,09-12]x,b[3]",
+       "5/6 local 5 at r1-n07x:20874"},
       {kMpich + "PMI_SIZE=10 YALI_ROOT=node-a:7", "4/10 local 4 at node-a:7"},
   };
   for (const auto& [variables, expected] : table) EXPECT_EQ(Summary(variables), expected) << variables;
@@ -97,7 +100,7 @@ TEST(Launchers, ErrorsNameTheVariable) {
       {kBare + "WORLD_SIZE=1025", Code::kInvalidArgument, "1 to 1024"},
       {kBare + "MASTER_ADDR=a MASTER_PORT=0", Code::kInvalidArgument, "MASTER_PORT"},
       {kBare + "MASTER_ADDR=a/b", Code::kInvalidArgument, "MASTER_ADDR"},
-      {kOpenMpi + "OMPI_COMM_WORLD_SIZE=8", Code::kUnsupported, "set YALI_ROOT"},
+      {kOpenMpi + "OMPI_COMM_WORLD_SIZE=8", Code::kUnsupported, "or set YALI_BOOTSTRAP=mpi"},
       {kMpich + "PMI_SIZE=10", Code::kUnsupported, "set YALI_ROOT"},
       {kSrun + "SLURM_STEP_NUM_NODES=2", Code::kUnsupported, "set YALI_ROOT"},
       {"PMI_ID=0 PMI_PORT=a:1", Code::kUnsupported, "YALI_BOOTSTRAP=mpi"},

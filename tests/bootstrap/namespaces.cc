@@ -1,11 +1,13 @@
 #include "tests/bootstrap/namespaces.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <csignal>
+#include <fstream>
 
 namespace yali {
 namespace {
@@ -13,6 +15,8 @@ namespace {
 bool Ip(const std::string& commands) {
   return std::system(fmt::format("PATH=$PATH:/usr/sbin:/sbin; echo '{}' | ip -batch -", commands).c_str()) == 0;
 }
+
+Fd ThisNetwork() { return Fd(open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC)); }
 
 }  // namespace
 
@@ -34,32 +38,54 @@ bool EnterHost(std::string_view name) {
 }
 
 bool CanMakeHosts() {
-  return WorksInChild([] { return EnterHost("probe") && Ip("link add near type veth peer name far"); });
+  return WorksInChild([] {
+    return EnterHost("probe") && Ip("link add near type veth peer name far") &&
+           access("/proc/sys/net/ipv4/ip_forward", W_OK) == 0;
+  });
+}
+
+TestNetwork::TestNetwork(int hosts) {
+  const Fd home = ThisNetwork();
+  const auto make = [] {
+    EXPECT_EQ(unshare(CLONE_NEWNET), 0);
+    return ThisNetwork();
+  };
+  router_ = make();
+  std::ofstream("/proc/sys/net/ipv4/ip_forward") << 1;
+  std::string routes;
+  for (int host = 0; host < hosts; ++host) {
+    hosts_.push_back(make());
+    EXPECT_TRUE(
+        Ip(fmt::format("link set lo up\nlink add decoy type veth peer name nowhere\naddr add 172.17.0.1/16 dev decoy\n"
+                       "link set decoy up\nlink add wire type veth peer name port{0} netns /proc/{1}/fd/{2}\n"
+                       "addr add {3}/24 dev wire\nlink set wire up\nroute add 10.9.0.0/16 via 10.9.{0}.1",
+                       host, getpid(), router_.get(), AddressOf(host))));
+    routes += fmt::format("addr add 10.9.{0}.1/24 dev port{0}\nlink set port{0} up\n", host);
+  }
+  EXPECT_TRUE(setns(router_.get(), CLONE_NEWNET) == 0 && Ip(routes));
+  EXPECT_EQ(setns(home.get(), CLONE_NEWNET), 0);
+}
+
+void TestNetwork::Enter(int host) const {
+  constexpr std::string_view kName = "node";
+  EXPECT_TRUE(setns(hosts_[static_cast<size_t>(host)].get(), CLONE_NEWNET) == 0 && unshare(CLONE_NEWUTS) == 0 &&
+              sethostname(kName.data(), kName.size()) == 0);
+}
+
+void TestNetwork::Cut(int host) const {
+  EXPECT_TRUE(WorksInChild([&] {
+    return setns(router_.get(), CLONE_NEWNET) == 0 &&
+           Ip(fmt::format("route add blackhole {}/32\nlink set port{} down", AddressOf(host), host));
+  }));
 }
 
 void OnTwoHosts(const std::function<void(const Job& job, int rank, const Variables& root)>& body) {
-  const std::string decoy =
-      "link add decoy type veth peer name nowhere\naddr add 172.17.0.1/16 dev decoy\nlink set decoy up";
-  ASSERT_TRUE(EnterHost("node") && Ip(decoy));
-  const Signal entered;
-  const Signal wired;
+  const TestNetwork network(2);
   Job job(4);
-  job.Spawn([&] {
-    ASSERT_TRUE(EnterHost("node") && Ip(decoy));
-    entered.Raise();
-    wired.Await();
-    ASSERT_TRUE(Ip("addr add 10.9.0.2/24 dev far\nlink set far up"));
-    Job far(2);
-    for (const int rank : {2, 3}) far.Spawn([&] { body(job, rank, {{"YALI_ROOT", "10.9.0.1:7000"}}); });
+  job.Start([&](int rank) {
+    network.Enter(rank / 2);
+    body(job, rank, {{"YALI_ROOT", TestNetwork::RootFrom(rank / 2)}});
   });
-  entered.Await();
-  EXPECT_TRUE(
-      Ip(fmt::format("link add near type veth peer name far netns {}\naddr add 10.9.0.1/24 dev near\n"
-                     "link set near up",
-                     job.pid(0))));
-  wired.Raise();
-  for (const int rank : {0, 1}) job.Spawn([&] { body(job, rank, {{"YALI_ROOT", "node:7000"}}); });
-  job.Wait();
 }
 
 }  // namespace yali

@@ -11,8 +11,27 @@ bool EnterContainer();
 bool EnterHost(std::string_view name);
 bool CanMakeHosts();
 
-// Ranks 0 and 1 are on one host, which knows the root only by loopback, and ranks 2 and 3 on another of the same name.
-// Each host's first interface leads nowhere.
+// Hosts that a router joins, each by a veth pair. All have the same name, and a first interface that leads nowhere.
+// Making it leaves this process where it is.
+class TestNetwork {
+ public:
+  explicit TestNetwork(int hosts);
+
+  // Moves this process there for good.
+  void Enter(int host) const;
+  // Its packets are then dropped without a word.
+  void Cut(int host) const;
+
+  static std::string AddressOf(int host) { return fmt::format("10.9.{}.2", host); }
+  // A YALI_ROOT on host 0, which that host itself knows only by loopback.
+  static std::string RootFrom(int host) { return (host == 0 ? "node" : AddressOf(0)) + ":7000"; }
+
+ private:
+  Fd router_;
+  std::vector<Fd> hosts_;
+};
+
+// Ranks 0 and 1 are on one host of a TestNetwork, and ranks 2 and 3 on another.
 void OnTwoHosts(const std::function<void(const Job& job, int rank, const Variables& root)>& body);
 
 }  // namespace yali

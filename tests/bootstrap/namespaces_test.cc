@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include "bootstrap/link_plan.h"
 #include "bootstrap/socket_bootstrap.h"
 
 namespace yali {
@@ -73,21 +74,38 @@ TEST(Namespaces, TwoHostsMeetOverTcp) {
   });
 }
 
-TEST(Namespaces, OtherBackendsAreRefusedAcrossHosts) {
+TEST(Namespaces, OtherBackendsFindTheWayPastADecoy) {
   if (!CanMakeHosts()) GTEST_SKIP() << "cannot make network namespaces";
-  Job(1).Spawn([] {
-    const auto shared = MapShared(sizeof(UniqueId));
-    OnTwoHosts([&](const Job& job, int rank, const Variables& root) {
-      auto first = job.Join(rank, kPatience, root);
-      ASSERT_TRUE(Succeeded(first.status()));
-      EXPECT_TRUE(Blamed(Links::Open(**first, Deadline(kPatience)).status(), Code::kUnsupported, {2, 3}));
+  OnTwoHosts([&](const Job& job, int rank, const Variables& root) {
+    auto first = job.Join(rank, kPatience, root);
+    ASSERT_TRUE(Succeeded(first.status()));
+    auto links = Links::Open(**first, Deadline(kPatience));
+    ASSERT_TRUE(Succeeded(links.status()));
+    const Network& network = (*links)->lineage().network;
+    EXPECT_EQ(network.hosts, std::vector({0, 0, 2, 2}));
+    EXPECT_EQ(network.own_address, TestNetwork::AddressOf(rank / 2));
+  });
+}
 
-      auto& id = *static_cast<UniqueId*>(shared.get());
-      if (rank == 0) id = *CreateUniqueId({});
-      ASSERT_TRUE(Succeeded((*first)->Barrier(Turn("id"))));
-      if (rank < 2) return;
-      EXPECT_TRUE(Failed(JoinWithId(id, rank, 4, Deadline(kPatience)).status(), Code::kUnsupported, {"YALI_ROOT"}));
-    });
+TEST(Namespaces, AnyRankCanMakeAnIdIfItsJobIsKnownToSpanHosts) {
+  if (!CanMakeHosts()) GTEST_SKIP() << "cannot make network namespaces";
+  OnTwoHosts([&](const Job& job, int rank, const Variables& root) {
+    auto first = job.Join(rank, kPatience, root);
+    ASSERT_TRUE(Succeeded(first.status()));
+    const Variables torchrun{{"RANK", "3"},
+                             {"WORLD_SIZE", "4"},
+                             {"LOCAL_WORLD_SIZE", "2"},
+                             {"TORCHELASTIC_RUN_ID", "a"},
+                             {"MASTER_PORT", "29500"},
+                             {"MASTER_ADDR", TestNetwork::AddressOf(0)}};
+    for (const Variables& variables : {torchrun, Variables()}) {
+      UniqueId id{};
+      if (rank == 3) id = *CreateUniqueId({}, EnvironmentOf(variables));
+      (*first)->Broadcast(Turn("id"), 3, {id.data(), id.size()})->copy(id.data(), id.size());
+      if (variables.empty() && rank >= 2) return;
+      const Status joined = JoinWithId(id, rank, 4, Deadline(kPatience)).status();
+      EXPECT_TRUE(variables.empty() ? Failed(joined, Code::kUnsupported, {"YALI_ROOT"}) : Succeeded(joined));
+    }
   });
 }
 

@@ -38,18 +38,5 @@ TEST_P(IsolationTest, ContainersThatShareOnlyAFolderReduceTogether) {
   });
 }
 
-TEST_P(IsolationTest, RanksOnSeveralHostsAreRefused) {
-  if (!CanMakeHosts()) GTEST_SKIP() << "cannot make network namespaces";
-  const Signal unused;
-  Job(1).Spawn([&] {
-    OnTwoHosts([&](const Job& job, int number, const Variables& root) {
-      const Rank rank(Where::kHost, number, 4, job.id(), unused);
-      Comm comm(nullptr, yaliCommDestroy);
-      const auto meet_there = [&](Options& options) { options.settings.root = root.at("YALI_ROOT"); };
-      EXPECT_TRUE(Gave(rank.TryInit(comm, meet_there), nullptr, yaliUnsupported, {"several hosts"}));
-    });
-  });
-}
-
 }  // namespace
 }  // namespace yali

@@ -88,7 +88,7 @@ Operation RandomCollective(const Site& site, Random& random, uint64_t seed) {
   const auto collective = static_cast<Collective>(random() % 9);
   const Trial trial = RandomTrial(random, site, (site.bytes - kSlack) / size, seed);
   const int root = static_cast<int>(random() % size);
-  const Values values(trial.type, trial.op, seed);
+  const Values values(trial.type, trial.op, seed, HostsOf(site.comm));
   const Buffers buffers = Reference(collective, values, trial.count, root, rank, size);
   const size_t sent = buffers.input.size();
   const size_t received = buffers.expected.size();

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "tests/runtime/groups.h"
+#include "tests/runtime/hosts.h"
 #include "tests/runtime/operations.h"
 
 namespace yali {
@@ -41,7 +42,7 @@ void RunRandomStep(Rank& rank, const std::array<Site, 2>& sites, uint64_t seed) 
 
 enum class Way { kLittleScratch, kUsual, kTwoGpus };
 
-void RunRandomProgram(Rank& rank, Way way) {
+void RunRandomProgram(Rank& rank, Way way, uint64_t steps = 120) {
   const size_t most_bytes = rank.gpu() ? 16 * kMiB : 2 * kMiB;
   const Comm comm = rank.Init([&](Options& options) {
     if (way != Way::kUsual) options.scratch_bytes = rank.gpu() ? 4 * kMiB : kMiB / 4;
@@ -60,7 +61,7 @@ void RunRandomProgram(Rank& rank, Way way) {
   const std::array sites = {Site{rank, comm.get(), whole_bench, 0, most_bytes},
                             Site{rank, part.get(), part_bench, 0, most_bytes}};
   const uint64_t first = rank.size() * 10'000 + static_cast<int>(way) * 1000;
-  for (uint64_t seed = first; seed < first + 120 && !testing::Test::HasFailure(); ++seed)
+  for (uint64_t seed = first; seed < first + steps && !testing::Test::HasFailure(); ++seed)
     RunRandomStep(rank, sites, seed);
 }
 
@@ -79,6 +80,24 @@ YALI_TEST_IN(RandomProgramsTest, Where::kHost, Where::kGpu);
 TEST_P(RandomProgramsTest, OfOneRankMatchTheReference) { RunWith(1); }
 TEST_P(RandomProgramsTest, OfTwoRanksMatchTheReference) { RunWith(2); }
 TEST_P(RandomProgramsTest, OfFiveRanksMatchTheReference) { RunWith(5); }
+
+// A GPU's ranks pose as hosts. Those on the host are in network namespaces.
+class RandomProgramsAcrossHostsTest : public HostsTest {
+ protected:
+  void RunOn(const std::vector<int>& hosts) {
+    Start(Over(hosts), [&](Rank& rank) {
+      const uint64_t steps = kSanitized || rank.gpu() ? 30 : 120;
+      RunRandomProgram(rank, Way::kLittleScratch, steps);
+      if (!HasFailure()) RunRandomProgram(rank, Way::kUsual, steps / 2);
+    });
+  }
+};
+YALI_TEST_IN(RandomProgramsAcrossHostsTest, Where::kHost, Where::kGpu);
+
+TEST_P(RandomProgramsAcrossHostsTest, OfTwoAndTwoRanksMatchTheReference) { RunOn({0, 0, 1, 1}); }
+TEST_P(RandomProgramsAcrossHostsTest, OfThreeAndOneRanksMatchTheReference) { RunOn({0, 1, 0, 0}); }
+TEST_P(RandomProgramsAcrossHostsTest, OfThreeLoneRanksMatchTheReference) { RunOn({0, 1, 2}); }
+TEST_P(RandomProgramsAcrossHostsTest, OfThreeUnequalHostsMatchTheReference) { RunOn({0, 1, 2, 1, 2, 1}); }
 
 }  // namespace
 }  // namespace yali

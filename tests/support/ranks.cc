@@ -23,6 +23,8 @@ std::vector<int> FailedRanks(yaliComm_t comm) {
   return ranks;
 }
 
+std::vector<int> HostsOf(yaliComm_t comm) { return comm->communicator->parts().placement.hosts; }
+
 Rank::Rank(Where where, int rank, int size, std::string id, const Signal& meetings)
     : TestDevice(where >= Where::kGpu),
       where_(where),
@@ -31,6 +33,14 @@ Rank::Rank(Where where, int rank, int size, std::string id, const Signal& meetin
       id_(std::move(id)),
       meetings_(meetings) {}
 
+void Rank::Pose(int host, std::string root) {
+  root_ = std::move(root);
+  host_id_ = fmt::format("host-{}", host);
+  if (!gpu()) return;
+  setenv("NCCL_HOSTID", host_id_.c_str(), 1);
+  setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+}
+
 yaliResult_t Rank::TryInit(Comm& comm, const Adjust& adjust) const {
   yaliComm_t made = nullptr;
   const yaliResult_t result = yali::Init(
@@ -38,6 +48,8 @@ yaliResult_t Rank::TryInit(Comm& comm, const Adjust& adjust) const {
       [&](Options& options) {
         Settings& settings = options.settings;
         settings.unique_id = id_;
+        settings.root = root_;
+        settings.host_id = host_id_;
         settings.device = gpu() ? 0 : kHostDevice;
         settings.timeout_seconds = gpu() ? 15 : kPatience;
         if (where_ == Where::kGpuPosing) {
@@ -94,11 +106,28 @@ void RanksTest::SetUp() {
   if (GetParam() == Where::kGpuThreads && UnderMps()) GTEST_SKIP() << "MPS changes nothing for threads";
 }
 
+// YALI_TEST_HOSTS=2 deals the ranks of any case to two posing hosts.
 std::unique_ptr<Job> RanksTest::Start(int size, const std::function<void(Rank&)>& body) const {
+  Spread spread;
+  const std::optional<int> hosts = *ReadInteger(ProcessEnvironment(), "YALI_TEST_HOSTS", 1, kMaxRanks);
+  for (int rank = 0; hosts && rank < size; ++rank) spread.hosts.push_back(rank % *hosts);
+  return Start(size, spread, body);
+}
+
+std::unique_ptr<Job> RanksTest::Start(const Spread& spread, const std::function<void(Rank&)>& body) const {
+  return Start(static_cast<int>(spread.hosts.size()), spread, body);
+}
+
+std::unique_ptr<Job> RanksTest::Start(int size, const Spread& spread, const std::function<void(Rank&)>& body) const {
   auto job = std::make_unique<Job>(size);
   const Signal meetings;
+  const bool posing = !spread.hosts.empty() && spread.network == nullptr;
+  const std::string root = posing ? ports_.emplace_back().root() : "";
   const auto run = [&](int number) {
+    if (spread.network != nullptr) spread.network->Enter(spread.hosts[number]);
     Rank rank(GetParam(), number, size, job->id(), meetings);
+    if (spread.network != nullptr) rank.MeetAt(TestNetwork::RootFrom(spread.hosts[number]));
+    if (posing) rank.Pose(spread.hosts[number], root);
     body(rank);
     if (AsThreads()) rank.Meet();  // Before any frees its memory.
   };

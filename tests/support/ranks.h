@@ -5,7 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "runtime/handle.h"
-#include "tests/bootstrap/job.h"
+#include "tests/bootstrap/namespaces.h"
 #include "tests/support/device.h"
 
 namespace yali {
@@ -27,6 +27,15 @@ testing::AssertionResult Gave(yaliResult_t result, yaliComm_t comm, yaliResult_t
                               const std::vector<std::string>& words = {});
 std::vector<int> FailedRanks(yaliComm_t comm);
 
+// Empty on one host.
+std::vector<int> HostsOf(yaliComm_t comm);
+
+// Where the ranks of a job on several hosts are.
+struct Spread {
+  std::vector<int> hosts;                // Of each rank, numbered in the order of their lowest ranks.
+  const TestNetwork* network = nullptr;  // Without one, they pose as hosts by NCCL_HOSTID, and meet on loopback.
+};
+
 class Rank : public TestDevice {
  public:
   Rank(Where where, int rank, int size, std::string id, const Signal& meetings);
@@ -34,6 +43,9 @@ class Rank : public TestDevice {
   int rank() const { return rank_; }
   int size() const { return size_; }
   const std::string& id() const { return id_; }
+
+  void MeetAt(std::string root) { root_ = std::move(root); }
+  void Pose(int host, std::string root);
 
   yaliResult_t TryInit(Comm& comm, const Adjust& adjust = {}) const;
   Comm Init(const Adjust& adjust = {}) const;
@@ -55,6 +67,8 @@ class Rank : public TestDevice {
   const std::string id_;
   const Signal& meetings_;
   int met_ = 0;
+  std::string root_;
+  std::string host_id_;
 };
 
 class RanksTest : public testing::TestWithParam<Where> {
@@ -67,6 +81,12 @@ class RanksTest : public testing::TestWithParam<Where> {
   // Rank r is the job's process r, unless the ranks are threads. Destroying the job waits for it.
   std::unique_ptr<Job> Start(int size, const std::function<void(Rank&)>& body) const;
   void Run(int size, const std::function<void(Rank&)>& body) const { Start(size, body); }
+  std::unique_ptr<Job> Start(const Spread& spread, const std::function<void(Rank&)>& body) const;
+
+ private:
+  std::unique_ptr<Job> Start(int size, const Spread& spread, const std::function<void(Rank&)>& body) const;
+
+  mutable std::list<ReservedPort> ports_;
 };
 
 #define YALI_TEST_IN(suite, ...) \

@@ -49,7 +49,7 @@ std::string Values::Reduced(int ranks, size_t count) const {
   std::vector<uint64_t> elements(ranks);
   return Repeat(count, [&](size_t index) {
     for (int rank = 0; rank < ranks; ++rank) elements[rank] = Element(rank, index);
-    return tools::ReduceInRankOrder(type_, op_, elements);
+    return tools::ReduceInRankOrder(type_, op_, elements, hosts_);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <string>
+#include <vector>
 
 #include "tools/common/reference.h"
 
@@ -13,8 +14,9 @@ namespace yali {
 // Values repeat with a prime period, so that a long buffer is quick to make and a misplaced chunk still shows.
 class Values {
  public:
-  Values(yaliDataType_t type, yaliRedOp_t op, uint64_t seed)
-      : type_(tools::kElementTypes[type]), op_(op), seed_(seed) {}
+  // `hosts` has each rank's, where there are several.
+  Values(yaliDataType_t type, yaliRedOp_t op, uint64_t seed, std::vector<int> hosts = {})
+      : type_(tools::kElementTypes[type]), op_(op), seed_(seed), hosts_(std::move(hosts)) {}
 
   size_t element_bytes() const { return type_.bytes; }
 
@@ -32,6 +34,7 @@ class Values {
   const tools::ElementType& type_;
   yaliRedOp_t op_;
   uint64_t seed_;
+  std::vector<int> hosts_;
 };
 
 }  // namespace yali

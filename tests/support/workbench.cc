@@ -62,7 +62,7 @@ std::string Workbench::Get(const char* buffer, size_t bytes) const {
 }
 
 yaliResult_t Workbench::AllReduce(const Trial& trial) const {
-  const Values values(trial.type, trial.op, trial.seed);
+  const Values values(trial.type, trial.op, trial.seed, HostsOf(comm_));
   const std::string input = values.Input(rank_.rank(), trial.count);
   char* send = Buffer(trial.send_kind, false, trial.send_offset * values.element_bytes());
   char* recv = trial.in_place ? send : Buffer(trial.recv_kind, true, trial.recv_offset * values.element_bytes());

@@ -1,6 +1,7 @@
 """The macros that Yali's BUILD files use."""
 
 load("@yali_cuda//:found.bzl", "CUDA_ROOT")
+load("@yali_gloo//:found.bzl", _GLOO_FOUND = "FOUND")
 load("@yali_mpich//:found.bzl", _MPICH_FOUND = "FOUND")
 load("@yali_openmpi//:found.bzl", _OPENMPI_FOUND = "FOUND")
 load(":cuda.bzl", "cuda_objects")
@@ -10,6 +11,9 @@ load(":unity.bzl", "unity_sources")
 
 def if_cuda(value, otherwise = []):
     return if_flag("cuda", value, otherwise) if CUDA_ROOT else otherwise
+
+def if_gloo(value, otherwise = []):
+    return value if _GLOO_FOUND else otherwise
 
 def if_openmpi(value, otherwise = []):
     return value if _OPENMPI_FOUND else otherwise

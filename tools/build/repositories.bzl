@@ -1,4 +1,4 @@
-"""Finds what the build needs on this machine: library sources, programs, the CUDA Toolkit and MPI."""
+"""Finds what the build needs on this machine: library sources, programs, the CUDA Toolkit, MPI and Gloo."""
 
 _CACHE_VARIABLES = ["HOME", "XDG_CACHE_HOME", "YALI_CACHE"]
 
@@ -127,6 +127,13 @@ _mpi = repository_rule(
     local = True,
 )
 
+def _gloo_impl(ctx):
+    found = [at for at in ["/usr/local/include", "/usr/include"] if ctx.path(at + "/gloo/transport/tcp/device.h").exists]
+    ctx.file("BUILD")
+    ctx.file("found.bzl", "FOUND = %r\n" % bool(found))
+
+_gloo = repository_rule(_gloo_impl, environ = ["YALI_FOUND"], local = True)
+
 def yali_repositories():
     """Declares the repositories behind //tools/build/deps."""
     for library, package in {"fmt": "fmtlib", "libuv": "libuv1", "protobuf": "protobuf", "spdlog": "spdlog"}.items():
@@ -134,5 +141,6 @@ def yali_repositories():
         _source(name = "yali_" + library, library = library, package = package, build_file = build_file)
     _protoc(name = "yali_protoc")
     _cuda(name = "yali_cuda")
+    _gloo(name = "yali_gloo")
     _mpi(name = "yali_openmpi", flavour = "openmpi", macro = "OPEN_MPI")
     _mpi(name = "yali_mpich", flavour = "mpich", macro = "MPICH_VERSION")

@@ -15,7 +15,8 @@ Description ParseDescription(std::string_view text) {
                      .device = rank["device"].Integer(),
                      .gpu_uuid = rank["gpu"].Text(),
                      .gpu_name = rank["gpu_name"].Text(),
-                     .mps = rank["mps"].Boolean()});
+                     .mps = rank["mps"].Boolean(),
+                     .host_index = rank["host_index"].Integer()});
   }
   return {.placement = json["placement"].Text(),
           .executor = json["executor"].Text(),

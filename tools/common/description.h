@@ -18,6 +18,7 @@ struct RankPlace {
   std::string gpu_uuid;
   std::string gpu_name;
   bool mps = false;
+  int host_index = 0;  // Equal for ranks that share memory, whatever the names say.
 };
 
 struct Description {

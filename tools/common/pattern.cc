@@ -22,12 +22,13 @@ Pattern Pattern::Input(const ElementType& type, yaliRedOp_t op, int rank, size_t
   return {type, most_elements, [&](size_t index) { return RandomElement(type, op, rank, (first + index) % kPeriod); }};
 }
 
-Pattern Pattern::Reduced(const ElementType& type, yaliRedOp_t op, int ranks, size_t most_elements) {
-  std::vector<uint64_t> elements(static_cast<size_t>(ranks));
+Pattern Pattern::Reduced(const ElementType& type, yaliRedOp_t op, const std::vector<int>& hosts, size_t most_elements) {
+  std::vector<uint64_t> elements(hosts.size());
+  const bool several = std::ranges::max(hosts) > 0;
   return {type, most_elements, [&](size_t index) {
             int rank = 0;
             for (uint64_t& element : elements) element = RandomElement(type, op, rank++, index);
-            return ReduceInRankOrder(type, op, elements);
+            return ReduceInRankOrder(type, op, elements, several ? std::span(hosts) : std::span<const int>());
           }};
 }
 

@@ -16,9 +16,9 @@ class Pattern {
   static constexpr size_t kPeriod = 65521;
 
   // A rank's input, and the reduction of all ranks' inputs, for buffers of up to `most_elements`.
-  // The input starts at its element `first`.
+  // The input starts at its element `first`. `hosts` has the host of each rank.
   static Pattern Input(const ElementType& type, yaliRedOp_t op, int rank, size_t most_elements, size_t first = 0);
-  static Pattern Reduced(const ElementType& type, yaliRedOp_t op, int ranks, size_t most_elements);
+  static Pattern Reduced(const ElementType& type, yaliRedOp_t op, const std::vector<int>& hosts, size_t most_elements);
 
   // The same from element `first` on.
   Pattern From(size_t first) const;

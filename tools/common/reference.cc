@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <vector>
 
 namespace yali::tools {
 namespace {
@@ -65,41 +66,55 @@ T Extreme(yaliRedOp_t op, T a, T b) {
   return op == yaliMax ? std::max(a, b) : std::min(a, b);
 }
 
+template <typename T>
+T Combine(yaliRedOp_t op, T total, T value) {
+  if (op == yaliMax || op == yaliMin) return Extreme(op, total, value);
+  return op == yaliProd ? total * value : total + value;
+}
+
 // Avg gives the sum: how to divide it is the caller's business.
 template <typename Read>
-auto Fold(yaliRedOp_t op, std::span<const uint64_t> elements, Read read) {
+auto Fold(yaliRedOp_t op, std::span<const uint64_t> elements, std::span<const int> hosts, Read read) {
   auto total = read(elements.front());
-  for (const uint64_t element : elements.subspan(1)) {
-    const auto value = read(element);
-    if (op == yaliSum || op == yaliAvg) total += value;
-    if (op == yaliProd) total *= value;
-    if (op == yaliMax || op == yaliMin) total = Extreme(op, total, value);
+  if (hosts.empty()) {
+    for (const uint64_t element : elements.subspan(1)) total = Combine(op, total, read(element));
+    return total;
   }
+  std::vector<decltype(total)> partials;
+  for (size_t rank = 0; rank < elements.size(); ++rank) {
+    const auto host = static_cast<size_t>(hosts[rank]);
+    if (host < partials.size()) {
+      partials[host] = Combine(op, partials[host], read(elements[rank]));
+    } else {
+      partials.push_back(read(elements[rank]));
+    }
+  }
+  total = partials[0];
+  for (size_t host = 1; host < partials.size(); ++host) total = Combine(op, total, partials[host]);
   return total;
 }
 
-template <typename Read>
-auto FoldFloats(yaliRedOp_t op, std::span<const uint64_t> elements, Read read) {
-  const auto total = Fold(op, elements, read);
-  return op == yaliAvg ? total / static_cast<decltype(total)>(elements.size()) : total;
-}
-
-uint64_t ReduceFloats(const ElementType& type, yaliRedOp_t op, std::span<const uint64_t> elements) {
-  if (type.id == yaliFloat64) {
-    return std::bit_cast<uint64_t>(FoldFloats(op, elements, [](uint64_t bits) { return std::bit_cast<double>(bits); }));
-  }
+uint64_t ReduceFloats(const ElementType& type, yaliRedOp_t op, std::span<const uint64_t> elements,
+                      std::span<const int> hosts) {
+  const auto reduce = [&](auto read) {
+    const auto total = Fold(op, elements, hosts, read);
+    return op == yaliAvg ? total / static_cast<decltype(total)>(elements.size()) : total;
+  };
+  if (type.id == yaliFloat64)
+    return std::bit_cast<uint64_t>(reduce([](uint64_t bits) { return std::bit_cast<double>(bits); }));
   if (type.id == yaliFloat32) {
     return std::bit_cast<uint32_t>(
-        FoldFloats(op, elements, [](uint64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); }));
+        reduce([](uint64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); }));
   }
-  return Narrow(type, FoldFloats(op, elements, [&](uint64_t bits) { return Widen(type, bits); }));
+  return Narrow(type, reduce([&](uint64_t bits) { return Widen(type, bits); }));
 }
 
+// Their order makes no difference.
 uint64_t ReduceIntegers(const ElementType& type, yaliRedOp_t op, std::span<const uint64_t> elements) {
   const uint64_t sign = type.family == Family::kSigned ? SignBit(type) : 0;
   // With its sign bit flipped, a signed value compares as an unsigned one does.
   const uint64_t flip = op == yaliMax || op == yaliMin ? sign : 0;
-  const uint64_t total = (Fold(op, elements, [&](uint64_t bits) { return bits ^ flip; }) ^ flip) & AllBits(type);
+  const uint64_t total = (Fold(op, elements, {}, [&](uint64_t bits) { return bits ^ flip; }) ^ flip) & AllBits(type);
   if (op != yaliAvg) return total;
   if ((total & sign) == 0) return total / elements.size();
   const uint64_t magnitude = -total & AllBits(type);
@@ -125,8 +140,9 @@ uint64_t RandomElement(const ElementType& type, yaliRedOp_t op, int rank, size_t
   return op == yaliProd || bits == 0 ? bits | 1 : bits;
 }
 
-uint64_t ReduceInRankOrder(const ElementType& type, yaliRedOp_t op, std::span<const uint64_t> elements) {
-  return type.family == Family::kFloat ? ReduceFloats(type, op, elements) : ReduceIntegers(type, op, elements);
+uint64_t ReduceInRankOrder(const ElementType& type, yaliRedOp_t op, std::span<const uint64_t> elements,
+                           std::span<const int> hosts) {
+  return type.family == Family::kFloat ? ReduceFloats(type, op, elements, hosts) : ReduceIntegers(type, op, elements);
 }
 
 }  // namespace yali::tools

@@ -16,8 +16,10 @@ uint64_t RandomElement(const ElementType& type, yaliRedOp_t op, int rank, size_t
 
 bool IsNan(const ElementType& type, uint64_t bits);
 
-// Reduces one element of each rank, in rank order.
-uint64_t ReduceInRankOrder(const ElementType& type, yaliRedOp_t op, std::span<const uint64_t> elements);
+// Reduces one element of each rank, in rank order. If `hosts` has each rank's host, numbered in the order of their
+// lowest ranks, that is done for each host, and then over the hosts' results.
+uint64_t ReduceInRankOrder(const ElementType& type, yaliRedOp_t op, std::span<const uint64_t> elements,
+                           std::span<const int> hosts = {});
 
 }  // namespace yali::tools
 

@@ -11,6 +11,13 @@ size_t BlockBytes(Extent extent, size_t most_bytes, size_t ranks, size_t element
   return extent == Extent::kOneBlock ? most_bytes / element_bytes * element_bytes : 0;
 }
 
+std::vector<int> HostsOf(const Description& description) {
+  std::vector<int> hosts;
+  hosts.reserve(description.ranks.size());
+  for (const RankPlace& place : description.ranks) hosts.push_back(place.host_index);
+  return hosts;
+}
+
 }  // namespace
 
 Workload::Workload(const Communicator& communicator, BufferKind kind, const ElementType& element_type,
@@ -21,7 +28,7 @@ Workload::Workload(const Communicator& communicator, BufferKind kind, const Elem
       send(comm.Allocate(kind, most_bytes)),
       recv(comm.Allocate(kind, most_bytes)),
       input(Pattern::Input(type, op, comm.rank(), most_bytes / type.bytes)),
-      reduced(Pattern::Reduced(type, op, comm.size(), most_bytes / type.bytes)) {}
+      reduced(Pattern::Reduced(type, op, HostsOf(comm.Describe()), most_bytes / type.bytes)) {}
 
 Trial::Trial(const Workload& workload, const Collective& collective, size_t most_bytes, bool in_place, int root)
     : workload_(workload), collective_(collective) {

@@ -47,6 +47,11 @@ cc_library(
 )
 
 cc_library(
+    name = "gloo",
+    linkopts = ["-lgloo"],
+)
+
+cc_library(
     name = "gtest",
     testonly = True,
     linkopts = [

@@ -1,0 +1,49 @@
+// Connections straight from one rank to another, made when there is something to say. They need no hub, so they work
+// while it is stopped or cut off.
+#ifndef YALI_BOOTSTRAP_MAIL_H_
+#define YALI_BOOTSTRAP_MAIL_H_
+
+#include <deque>
+#include <map>
+
+#include "bootstrap/dialer.h"
+#include "bootstrap/wire.h"
+
+namespace yali {
+
+// Lives on the service thread. A connection carries its dialer's letters, and the goodbye of either end.
+class Mail {
+ public:
+  struct Ports {
+    std::function<std::unique_ptr<Dialer>(int rank, Dialer::Done done)> make_dialer;
+    std::function<void(int rank, Inbound inbound)> on_message;
+    // The rank has hung up, or refuses the call.
+    std::function<void(int rank)> on_lost;
+  };
+
+  explicit Mail(Ports ports) : ports_(std::move(ports)) {}
+
+  void Send(int rank, Packet packet);
+  // To every rank that this one has written to.
+  void SendToAll(const Packet& packet);
+  void Adopt(int rank, std::unique_ptr<Connection> connection);
+  void Close(const Packet& farewell);
+
+ private:
+  struct Line {
+    std::unique_ptr<Dialer> dialer;
+    std::deque<Packet> unsent;
+    std::unique_ptr<Connection> outgoing;
+    std::unique_ptr<Connection> incoming;
+  };
+
+  void OnDialed(int rank, Result<std::unique_ptr<Connection>> connection);
+  void Keep(int rank, std::unique_ptr<Connection>& place, std::unique_ptr<Connection> connection);
+
+  Ports ports_;
+  std::map<int, Line> lines_;
+};
+
+}  // namespace yali
+
+#endif  // YALI_BOOTSTRAP_MAIL_H_

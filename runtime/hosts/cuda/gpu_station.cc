@@ -1,0 +1,88 @@
+// A rank's own work in a call across hosts, as kernels on the program's stream.
+#include "kernels/cuda/between_hosts.h"
+#include "runtime/cuda/gpu_scratch.h"
+#include "runtime/cuda/stream_order.h"
+#include "runtime/hosts/cuda/side_stream.h"
+#include "runtime/hosts/station.h"
+
+namespace yali {
+namespace {
+
+class GpuStation final : public Station {
+ public:
+  explicit GpuStation(const GpuScratch& local)
+      : gpu_(local.gpu()), halt_(local.View().halt), order_(gpu_), side_(gpu_) {}
+
+  Status Start(Logbook& logbook) {
+    const SettingUp scope(gpu_);
+    YALI_ASSIGN(logbook_, Pin(gpu_, reinterpret_cast<char*>(&logbook), sizeof logbook));
+    YALI_TRY(Check(LoadKernelsBetweenHosts(), "load Yali's kernels on this GPU"));
+    YALI_TRY(side_.Start());
+    return order_.Start();
+  }
+
+  // What was enqueued before an error still counts as a call, so that Drain waits for it.
+  Status InOrder(std::span<const Stream> streams, const Body& call) override {
+    const OnGpu scope(gpu_);
+    YALI_TRY(StreamOrder::CheckAlike(streams));
+    for (cudaStream_t other : streams.subspan(1)) YALI_TRY(order_.Join(other));
+    YALI_TRY(order_.Before(streams[0]));
+    Status called = call(streams[0]);
+    YALI_TRY(order_.After(streams[0]));
+    for (cudaStream_t other : streams.subspan(1)) YALI_TRY(order_.Join(other));
+    return called;
+  }
+
+  Status Together(Stream stream, const Body& first, const Body& second) override {
+    YALI_TRY(side_.BranchFrom(stream));
+    Status both = first(stream);
+    if (both.ok()) both = second(side_.get());
+    YALI_TRY(side_.Join(stream));
+    return both;
+  }
+
+  Status Drain() override {
+    const SettingUp scope(gpu_);
+    return order_.WaitForAll();
+  }
+
+  Status Run(const Entry& entry, Stream stream) override {
+    return Check(LaunchRecord(logbook_on_gpu(), halt_, entry, stream), kLaunch);
+  }
+  Status Run(const Rows& rows, Stream stream) override { return Check(LaunchRows(rows, stream), kLaunch); }
+  Status Run(const Partials& partials, Stream stream) override { return Check(LaunchFold(partials, stream), kLaunch); }
+
+  Result<Reservation> Borrow(uint64_t bytes, Stream stream) override {
+    void* memory = nullptr;
+    YALI_TRY(Check(cudaMallocAsync(&memory, bytes, stream), "allocate a copy of the send buffer"));
+    return Reservation{static_cast<char*>(memory), Cleanup([=] { (void)cudaFreeAsync(memory, stream); })};
+  }
+
+  Status Upload(char* to, const void* from, uint64_t bytes) override {
+    const SettingUp scope(gpu_);
+    return RunOnSideStream(gpu_, "fill the scratch", [&](cudaStream_t stream) {
+      return cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream);
+    });
+  }
+
+  Logbook* logbook_on_gpu() const override { return reinterpret_cast<Logbook*>(logbook_.on_gpu); }
+
+ private:
+  static constexpr const char* kLaunch = "launch a kernel";
+
+  const Gpu gpu_;
+  const Halt* const halt_;
+  Pinned logbook_;
+  StreamOrder order_;
+  SideStream side_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Station>> StartGpuStation(Communicator& local, Logbook& logbook) {
+  auto station = std::make_unique<GpuStation>(*local.engine().gpu_scratch());
+  YALI_TRY(station->Start(logbook));
+  return std::unique_ptr<Station>(std::move(station));
+}
+
+}  // namespace yali

@@ -1,0 +1,251 @@
+// GPU memory between hosts: NCCL's sends and receives. Its communicators do not block, so that every wait can be ended.
+#include <deque>
+#include <future>
+
+#include "base/thread.h"
+#include "proto/setup.pb.h"
+#include "runtime/hosts/circles.h"
+#include "runtime/hosts/cuda/side_stream.h"
+#include "runtime/hosts/fabric.h"
+#include "runtime/hosts/nccl_library.h"
+
+namespace yali {
+namespace {
+
+// NCCL connects two ranks at their first move, and holds up the calling thread until both have made it. Up to this
+// many ranks, that is got over with at init.
+constexpr int kMostRanksToGreet = 64;
+
+// Ending these waits for their kernels, and for every graph that holds one. So a thread does it, and may outlive the
+// fabric.
+struct NcclComms {
+  void End(bool abort) {
+    const std::lock_guard lock(mutex);
+    (void)nccl.group_start();
+    for (NcclLibrary::Comm comm : std::exchange(all, {})) (void)(abort ? nccl.abort : nccl.destroy)(comm);
+    // The abort flags are set now. This lets NCCL's own threads see them before a stream goes on.
+    if (abort) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    halted = abort;
+    (void)nccl.group_end();
+    ended.set_value();
+  }
+
+  NcclLibrary nccl;
+  std::mutex mutex{};  // Held for any use of `all`.
+  std::vector<NcclLibrary::Comm> all{};
+  std::atomic<bool> halted = false;
+  std::promise<void> ended{};
+};
+
+class NcclFabric final : public Fabric {
+ public:
+  NcclFabric(const EngineParts& parts, const Hosts& hosts, const Gpu& gpu, const NcclLibrary& nccl)
+      : parts_(parts), hosts_(hosts), circles_(hosts, parts.facts), gpu_(gpu), comms_(new NcclComms{nccl}) {}
+
+  ~NcclFabric() override {
+    if (!connected_ || parts_.health.Aborted()) aborted_ = true;
+    StartEnding();
+    if (!ender_.joinable()) return;
+    const std::chrono::milliseconds patience(captured_ ? 500 : 10'000);
+    comms_->ended.get_future().wait_for(patience) == std::future_status::ready ? ender_.join() : ender_.detach();
+  }
+
+  std::string name() const override { return "nccl"; }
+
+  Status Connect(const Exchange& exchange) override {
+    const SettingUp scope(gpu_);
+    const std::set<Circles::Key> keys = circles_.All();
+    YALI_ASSIGN(const std::vector<std::string> cards, parts_.links.AllGatherResults(exchange, MakeIds(keys)));
+    std::vector<int> used(cards.size());
+    for (const Circles::Key& key : keys) {
+      const std::vector<int> members = circles_.Members(key);
+      const int first = std::exchange(used[members[0]], used[members[0]] + 2);
+      if (!std::ranges::binary_search(members, rank_)) continue;
+      setup::NcclIds card;
+      if (!card.ParseFromString(cards[members[0]]) || card.ids_size() < first + 2) {
+        return Error(Code::kSystemError, "rank {} sent a garbled message", members[0]);
+      }
+      first_lines_[key] = lines_.size();
+      for (const int id : {first, first + 1}) YALI_TRY(AddLine(members, card.ids(id), id != first, exchange.deadline));
+    }
+    if (hosts_.ranks() <= kMostRanksToGreet) YALI_TRY(Greet(exchange.deadline));
+    connected_ = true;
+    return {};
+  }
+
+  // NCCL's own thread launches its kernels, so it cannot be given a stream such as cudaStreamPerThread.
+  Status Run(std::span<const Move> moves, Stream stream, const Done& /*done*/) override {
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    if (cudaStreamIsCapturing(stream, &capture) == cudaSuccess && capture != cudaStreamCaptureStatusNone)
+      captured_ = true;
+    std::map<size_t, std::vector<Move>> sorted;  // All ranks take their lines in the same order.
+    for (const Move& move : moves) {
+      sorted[first_lines_.at(circles_.Joining(rank_, move.peer)) + (move.channel == Channel::kReplies ? 1 : 0)]
+          .push_back(move);
+    }
+    for (const auto& [line, own] : sorted) YALI_TRY(lines_[line].stream.BranchFrom(stream));
+    Status status;
+    for (const auto& [line, own] : sorted) {
+      if (status.ok()) status = Enqueue(line, own);
+    }
+    for (const auto& [line, own] : sorted) YALI_TRY(lines_[line].stream.Join(stream));
+    return status;
+  }
+
+  Status Poll() override {
+    if (aborted_) StartEnding();  // In case there was no thread to be had.
+    const std::unique_lock lock(comms_->mutex, std::try_to_lock);
+    if (!lock) return {};
+    for (NcclLibrary::Comm comm : comms_->all) YALI_TRY(Outcome(StateOf(comm)));
+    return {};
+  }
+
+  void Abort() override {
+    aborted_ = true;
+    StartEnding();
+  }
+
+  bool Halted() const override { return comms_->halted; }
+
+ private:
+  // One of NCCL's communicators. Its kernels run one after another, and its messages have no tags. So each circle has
+  // a second one, for the replies.
+  struct Line {
+    Line(const Gpu& gpu, std::vector<int> members) : members(std::move(members)), stream(gpu) {}
+    int PlaceOf(int rank) const { return static_cast<int>(std::ranges::lower_bound(members, rank) - members.begin()); }
+
+    std::vector<int> members;
+    SideStream stream;
+  };
+
+  const NcclLibrary& nccl() const { return comms_->nccl; }
+  static Status Aborted() { return {Code::kAborted, "NCCL was told to give up"}; }
+
+  Status Outcome(int result) const {
+    if (result == 0 || result == NcclLibrary::kInProgress) return {};
+    return Error(Code::kSystemError, "NCCL: {} {}", nccl().get_error_string(result), nccl().get_last_error(nullptr));
+  }
+
+  int StateOf(NcclLibrary::Comm comm) const {
+    int state = 0;
+    const int asked = nccl().get_async_error(comm, &state);
+    return asked != 0 ? asked : state;
+  }
+
+  template <typename Busy>
+  Status While(const Busy& busy, const Deadline& deadline) const {
+    for (const Deadline yielding(0.001); busy();) {
+      if (aborted_) return Aborted();
+      if (deadline.Passed()) return Error(Code::kTimeout, "NCCL has not connected in {:g} s", deadline.seconds());
+      yielding.Passed() ? std::this_thread::sleep_for(std::chrono::microseconds(200)) : std::this_thread::yield();
+    }
+    return {};
+  }
+
+  Status Settle(NcclLibrary::Comm comm, const Deadline& deadline) const {
+    int state = 0;
+    YALI_TRY(While([&] { return (state = StateOf(comm)) == NcclLibrary::kInProgress; }, deadline));
+    return Outcome(state);
+  }
+
+  Result<std::string> MakeIds(const std::set<Circles::Key>& keys) const {
+    setup::NcclIds card;
+    for (const Circles::Key& key : keys) {
+      for (int line = 0; line < 2 && circles_.Members(key)[0] == rank_; ++line) {
+        NcclLibrary::Id id{};
+        YALI_TRY(Outcome(nccl().get_unique_id(&id)));
+        card.add_ids(id.bytes.data(), id.bytes.size());
+      }
+    }
+    return card.SerializeAsString();
+  }
+
+  Status AddLine(const std::vector<int>& members, const std::string& id_bytes, bool replies, const Deadline& deadline) {
+    Line& line = lines_.emplace_back(gpu_, members);
+    YALI_TRY(line.stream.Start());
+    NcclLibrary::Id id{};
+    id_bytes.copy(id.bytes.data(), id.bytes.size());
+    NcclLibrary::Config config;
+    if (replies) config.most_blocks = 2;
+    const std::lock_guard lock(comms_->mutex);
+    if (aborted_) return Aborted();
+    NcclLibrary::Comm comm = nullptr;
+    const int result = nccl().init(&comm, static_cast<int>(members.size()), id, line.PlaceOf(rank_), &config);
+    if (comm != nullptr) comms_->all.push_back(comm);
+    YALI_TRY(Outcome(result));
+    return Settle(comm, deadline);
+  }
+
+  Status Greet(const Deadline& deadline) {
+    SideStream stream(gpu_);
+    YALI_TRY(stream.Start());
+    void* bytes = nullptr;
+    YALI_TRY(Check(cudaMallocAsync(&bytes, 2, stream.get()), "allocate memory"));
+    const Cleanup release([&] { (void)cudaFreeAsync(bytes, stream.get()); });
+    for (const Channel channel : {Channel::kCollectives, Channel::kReplies}) {
+      std::vector<Move> moves;
+      for (int peer = 0; peer < hosts_.ranks(); ++peer) {
+        if (hosts_.HostOf(peer) == hosts_.HostOf(rank_)) continue;
+        moves.push_back({peer, true, static_cast<char*>(bytes), 1, channel});
+        moves.push_back({peer, false, static_cast<char*>(bytes) + 1, 1, channel});
+      }
+      YALI_TRY(Run(moves, stream.get(), {}));
+    }
+    return While([&] { return cudaStreamQuery(stream.get()) == cudaErrorNotReady; }, deadline);
+  }
+
+  Status Enqueue(size_t index, const std::vector<Move>& moves) {
+    // The thread that ends the communicators may keep the mutex for good.
+    std::unique_lock lock(comms_->mutex, std::defer_lock);
+    const Deadline deadline(parts_.facts[rank_].timeout_seconds + kVerdictSeconds);
+    YALI_TRY(While([&] { return !lock.try_lock(); }, deadline));
+    if (aborted_) return Aborted();
+    const Line& line = lines_[index];
+    NcclLibrary::Comm comm = comms_->all[index];
+    int result = nccl().group_start();
+    for (const Move& move : moves) {
+      if (result != 0 && result != NcclLibrary::kInProgress) break;
+      result = (move.sends ? nccl().send : nccl().recv)(move.data, move.bytes, NcclLibrary::kInt8,
+                                                        line.PlaceOf(move.peer), comm, line.stream.get());
+    }
+    const int ended = nccl().group_end();
+    YALI_TRY(Outcome(result));
+    YALI_TRY(Outcome(ended));
+    return Settle(comm, deadline);
+  }
+
+  void StartEnding() {
+    const std::lock_guard lock(ending_);
+    if (ender_.joinable()) return;
+    Result<std::thread> thread = StartThreadWithoutSignals([comms = comms_, gpu = gpu_, abort = aborted_.load()] {
+      const SettingUp scope(gpu);
+      comms->End(abort);
+    });
+    if (thread.ok()) ender_ = std::move(*thread);
+  }
+
+  const EngineParts parts_;
+  const int rank_ = parts_.links.rank();
+  const Hosts& hosts_;
+  const Circles circles_;
+  const Gpu gpu_;
+  const std::shared_ptr<NcclComms> comms_;
+  std::deque<Line> lines_;  // In the order of the communicators.
+  std::map<Circles::Key, size_t> first_lines_;
+  bool connected_ = false;
+  bool captured_ = false;
+  std::atomic<bool> aborted_ = false;
+  std::mutex ending_;
+  std::thread ender_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Fabric>> LoadNccl(const EngineParts& parts, const Hosts& hosts, const std::string& library) {
+  YALI_ASSIGN(const NcclLibrary nccl, NcclLibrary::Load(library));
+  Log(LogLevel::kInfo, "rank {}: NCCL {} is {}", parts.links.rank(), nccl.version, nccl.path);
+  YALI_ASSIGN(const Gpu gpu, OpenGpu(parts.facts[parts.links.rank()].device));
+  return {std::make_unique<NcclFabric>(parts, hosts, gpu, nccl)};
+}
+
+}  // namespace yali

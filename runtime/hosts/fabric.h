@@ -1,0 +1,61 @@
+// The way between hosts: an existing engine, which only moves bytes.
+#ifndef YALI_RUNTIME_HOSTS_FABRIC_H_
+#define YALI_RUNTIME_HOSTS_FABRIC_H_
+
+#include "runtime/engine.h"
+#include "runtime/hosts/hosts.h"
+
+namespace yali {
+
+// How long after a time-out the watch may take to find out whom to name. Other clocks must not run out sooner.
+constexpr double kVerdictSeconds = 1.4;
+
+// Between two ranks, the moves of one channel and direction pair up in order.
+enum class Channel : uint8_t {
+  kCollectives,
+  kTransfers,  // On a GPU, where a rank's calls take turns, it may be the same as kCollectives.
+  kReplies,    // From the receiver of a transfer to its sender.
+};
+
+// A send to, or a receive from, a rank on another host. It has at least one byte.
+struct Move {
+  int peer;
+  bool sends;
+  char* data;
+  uint64_t bytes;
+  Channel channel = Channel::kCollectives;
+};
+
+// Its errors do not fail the communicator. They blame the peer, if they know it.
+class Fabric {
+ public:
+  using Done = std::function<Status(size_t index)>;
+
+  Fabric() = default;
+  Fabric(const Fabric&) = delete;
+  Fabric& operator=(const Fabric&) = delete;
+  virtual ~Fabric() = default;
+
+  virtual std::string name() const = 0;
+  // Collective, but it may fail on some ranks alone.
+  virtual Status Connect(const Exchange& exchange) = 0;
+
+  // The moves make progress together. On a GPU they are enqueued. On the host this waits for each in order, and then
+  // calls `done`, which may be empty.
+  virtual Status Run(std::span<const Move> moves, Stream stream, const Done& done) = 0;
+  // From any thread. A failure of moves that were enqueued.
+  virtual Status Poll() { return {}; }
+
+  // From any thread; does not block. Ends all moves, now and later.
+  virtual void Abort() = 0;
+  // On a GPU, whether an abort has taken effect, so that no more bytes can leave.
+  virtual bool Halted() const { return false; }
+};
+
+// Each loads its library, on this rank alone.
+Result<std::unique_ptr<Fabric>> LoadGloo(const EngineParts& parts, const Hosts& hosts);
+Result<std::unique_ptr<Fabric>> LoadNccl(const EngineParts& parts, const Hosts& hosts, const std::string& library);
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_HOSTS_FABRIC_H_

@@ -1,0 +1,148 @@
+// The only file of the library that calls Gloo. It uses the transport alone: Gloo's collectives cannot be aborted.
+#include "runtime/hosts/gloo/plugin.h"
+
+#include <gloo/transport/context.h>
+#include <gloo/transport/tcp/device.h>
+
+#include <csignal>
+#include <list>
+
+namespace {
+
+using Buffer = gloo::transport::UnboundBuffer;
+
+// Yali times the waits. Gloo's own time-out would close every connection.
+constexpr std::chrono::hours kForever(24 * 365);
+
+// Gloo starts a thread, which must take no signal, and writes to sockets without MSG_NOSIGNAL.
+class WithoutSignals {
+ public:
+  WithoutSignals() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+    was_pending_ = PipePending();
+  }
+  WithoutSignals(const WithoutSignals&) = delete;
+  WithoutSignals& operator=(const WithoutSignals&) = delete;
+  ~WithoutSignals() {
+    if (!was_pending_ && PipePending()) {
+      sigset_t pipe;
+      sigemptyset(&pipe);
+      sigaddset(&pipe, SIGPIPE);
+      const timespec now{};
+      sigtimedwait(&pipe, nullptr, &now);
+    }
+    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+  }
+
+ private:
+  static bool PipePending() {
+    sigset_t pending;
+    return sigpending(&pending) == 0 && sigismember(&pending, SIGPIPE) == 1;
+  }
+
+  sigset_t before_{};
+  bool was_pending_ = false;
+};
+
+template <typename Body>
+std::string Try(const Body& body) {
+  try {
+    return body() ? "" : "aborted";
+  } catch (const std::exception& exception) {
+    return std::string(exception.what()).append(exception.what()[0] == '\0' ? "an unknown error" : "");
+  }
+}
+
+class Mesh final : public yali::GlooMesh {
+ public:
+  std::string Open(const std::string& address, int rank, int size, double seconds) override {
+    return Try([&] {
+      const WithoutSignals scope;
+      context_ = gloo::transport::tcp::CreateDevice(address.c_str())->createContext(rank, size);
+      context_->setTimeout(std::chrono::milliseconds(1 + static_cast<int64_t>(std::max(seconds, 0.0) * 1000)));
+      return true;
+    });
+  }
+
+  std::string Listen(int peer, std::string& address) override {
+    return Try([&] {
+      const std::vector<char> bytes = context_->createPair(peer)->address().bytes();
+      address.assign(bytes.begin(), bytes.end());
+      return true;
+    });
+  }
+
+  std::string Connect(int peer, const std::string& address) override {
+    gloo::transport::Pair& pair = *context_->getPair(peer);
+    return Try([&] { return Await([&] { pair.close(); }, [&] { pair.connect({address.begin(), address.end()}); }); });
+  }
+
+  std::string Run(std::span<const Operation> operations, const std::function<bool(size_t)>& done, int& peer) override {
+    std::vector<std::unique_ptr<Buffer>> buffers;
+    size_t finished = 0;
+    std::string error = Try([&] {
+      Start(operations, buffers, peer);
+      for (; finished < operations.size(); ++finished) {
+        Buffer& buffer = *buffers[finished];
+        const bool sends = operations[finished].sends;
+        peer = operations[finished].peer;
+        if (!Await([&] { sends ? buffer.abortWaitSend() : buffer.abortWaitRecv(); },
+                   [&] { sends ? buffer.waitSend(kForever) : buffer.waitRecv(kForever); })) {
+          return false;
+        }
+        if (!done(finished)) return false;
+      }
+      return true;
+    });
+    buffers.clear();
+    // Gloo's thread would spin on a socket that holds bytes for a buffer which has gone.
+    for (const Operation& open : operations.subspan(finished)) context_->getPair(open.peer)->close();
+    return error;
+  }
+
+  void Abort() override {
+    const std::lock_guard lock(mutex_);
+    aborted_ = true;
+    for (const std::function<void()>& interrupt : interrupts_) interrupt();
+  }
+
+ private:
+  void Start(std::span<const Operation> operations, std::vector<std::unique_ptr<Buffer>>& buffers, int& peer) {
+    const WithoutSignals scope;
+    for (const Operation& operation : operations) {
+      peer = operation.peer;
+      Buffer& buffer = *buffers.emplace_back(context_->createUnboundBuffer(operation.data, operation.bytes));
+      operation.sends ? buffer.send(peer, operation.tag) : buffer.recv(peer, operation.tag);
+    }
+  }
+
+  // False if there has been an abort. `interrupt` works even if it comes just before `wait`.
+  template <typename Wait>
+  bool Await(std::function<void()> interrupt, const Wait& wait) {
+    std::unique_lock lock(mutex_);
+    if (aborted_) return false;
+    const auto listed = interrupts_.insert(interrupts_.end(), std::move(interrupt));
+    lock.unlock();
+    std::exception_ptr failure;
+    try {
+      wait();
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+    lock.lock();
+    interrupts_.erase(listed);
+    if (failure && !aborted_) std::rethrow_exception(failure);
+    return !aborted_;
+  }
+
+  std::shared_ptr<gloo::transport::Context> context_;
+  std::mutex mutex_;
+  bool aborted_ = false;
+  std::list<std::function<void()>> interrupts_;
+};
+
+}  // namespace
+
+__attribute__((visibility("default"))) yali::GlooMesh* yaliGlooPlugin1() { return new (std::nothrow) Mesh; }

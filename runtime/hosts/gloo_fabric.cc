@@ -1,0 +1,122 @@
+// Host memory between hosts: Gloo, through a plug-in, with a connection for each pair of ranks on different hosts.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include "base/plugins.h"
+#include "bootstrap/link_plan.h"
+#include "proto/setup.pb.h"
+#include "runtime/hosts/fabric.h"
+#include "runtime/hosts/gloo/plugin.h"
+
+namespace yali {
+namespace {
+
+// A rank's addresses differ in a few of their 136 bytes. In full, 1,024 ranks would each gather 140 MB of them.
+std::string Differences(const std::string& base, const std::string& address) {
+  std::string pairs;
+  for (size_t at = 0; at < address.size(); ++at) {
+    if (address[at] != base[at]) pairs += {static_cast<char>(at), address[at]};
+  }
+  return pairs;
+}
+
+std::string WithDifferences(std::string base, const std::string& pairs) {
+  for (size_t at = 0; at + 1 < pairs.size(); at += 2) {
+    if (const auto index = static_cast<uint8_t>(pairs[at]); index < base.size()) base[index] = pairs[at + 1];
+  }
+  return base;
+}
+
+class GlooFabric final : public Fabric {
+ public:
+  GlooFabric(const EngineParts& parts, const Hosts& hosts, std::unique_ptr<GlooMesh> mesh)
+      : links_(parts.links), hosts_(hosts), mesh_(std::move(mesh)) {}
+
+  std::string name() const override { return "gloo"; }
+
+  Status Connect(const Exchange& exchange) override {
+    YALI_ASSIGN(const std::vector<std::string> cards, links_.AllGatherResults(exchange, Listen(exchange.deadline)));
+    return Dial(cards);
+  }
+
+  // The size is part of the tag, since Gloo ends the process if a message is longer than its buffer.
+  Status Run(std::span<const Move> moves, Stream /*stream*/, const Done& done) override {
+    std::vector<GlooMesh::Operation> operations;
+    operations.reserve(moves.size());
+    for (const Move& move : moves) {
+      operations.push_back(
+          {move.peer, move.sends, move.data, move.bytes, move.bytes << 8U | static_cast<uint8_t>(move.channel)});
+    }
+    Status status;
+    int peer = 0;
+    const std::string error = mesh_->Run(
+        operations, [&](size_t index) { return !done || (status = done(index)).ok(); }, peer);
+    if (error.empty() || !status.ok()) return status;
+    return Error(Code::kPeerFailed, "Gloo: {}", error).Blaming({peer});
+  }
+
+  void Abort() override { mesh_->Abort(); }
+
+ private:
+  bool Distant(int peer) const { return hosts_.HostOf(peer) != hosts_.HostOf(links_.rank()); }
+
+  Result<std::string> Listen(const Deadline& deadline) {
+    const std::string& own = links_.lineage().network.own_address;
+    std::string error = mesh_->Open(own, links_.rank(), links_.size(), deadline.Remaining());
+    setup::GlooCard card;
+    for (int peer = 0; peer < links_.size() && error.empty(); ++peer) {
+      std::string address;
+      if (Distant(peer)) error = mesh_->Listen(peer, address);
+      if (card.base().empty()) card.set_base(address);
+      card.add_differences(Differences(card.base(), address));
+    }
+    if (!error.empty()) return Error(Code::kSystemError, "Gloo cannot listen at {}: {}", own, error);
+    return card.SerializeAsString();
+  }
+
+  Status Dial(const std::vector<std::string>& cards) {
+    for (int peer = 0; peer < links_.size(); ++peer) {
+      if (!Distant(peer)) continue;
+      setup::GlooCard card;
+      const bool whole = card.ParseFromString(cards[peer]) && card.differences_size() == links_.size();
+      const std::string error =
+          whole ? mesh_->Connect(peer, WithDifferences(card.base(), card.differences(links_.rank())))
+                : "a garbled card";
+      if (error.empty()) continue;
+      return Error(Code::kSystemError, "Gloo cannot connect to {}: {}", links_.lineage().roster.Name({peer}), error)
+          .Blaming({peer});
+    }
+    return {};
+  }
+
+  Links& links_;
+  const Hosts& hosts_;
+  const std::unique_ptr<GlooMesh> mesh_;
+};
+
+}  // namespace
+
+// The plug-in is never unloaded, since a forked child may hold what it made.
+Result<std::unique_ptr<Fabric>> LoadGloo(const EngineParts& parts, const Hosts& hosts) {
+  constexpr const char* kName = "libyali-gloo.so";
+  constexpr const char* kNeed = "host memory travels between hosts through Gloo";
+  const std::vector<std::string> folders = PluginFolders("runtime/hosts/gloo");
+  for (const std::string& folder : folders) {
+    const std::string path = folder + kName;
+    if (access(path.c_str(), F_OK) != 0) continue;
+    // A program that links PyTorch has another Gloo, whose symbols would take the place of this one's.
+    const bool rival = dlsym(RTLD_DEFAULT, "_ZN4gloo9transport3tcp12CreateDeviceERKNS1_4attrE") != nullptr;
+    void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | (rival ? RTLD_DEEPBIND : 0));
+    void* entry = library == nullptr ? nullptr : dlsym(library, "yaliGlooPlugin1");
+    if (entry == nullptr) {
+      return Error(Code::kUnsupported, "{}, which cannot be loaded: {}; install libgloo0", kNeed, dlerror());
+    }
+    std::unique_ptr<GlooMesh> mesh(reinterpret_cast<decltype(&yaliGlooPlugin1)>(entry)());
+    if (mesh == nullptr) throw std::bad_alloc();
+    return {std::make_unique<GlooFabric>(parts, hosts, std::move(mesh))};
+  }
+  return Error(Code::kUnsupported, "{}, and the plug-in {} is not in {}; install libgloo-dev and build Yali again",
+               kNeed, kName, folders[0]);
+}
+
+}  // namespace yali

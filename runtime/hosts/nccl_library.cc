@@ -1,0 +1,99 @@
+#include "runtime/hosts/nccl_library.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/plugins.h"
+
+namespace yali {
+namespace {
+
+constexpr const char* kNcclName = "libnccl.so.2";
+
+using LibraryHandle = std::unique_ptr<void, int (*)(void*)>;
+
+// Where the loader would look on behalf of a library that is loaded, or for null, of the program.
+void AddSearchPath(const char* library, std::vector<std::string>& paths) {
+  const LibraryHandle handle(dlopen(library, RTLD_LAZY | RTLD_NOLOAD), dlclose);
+  Dl_serinfo sizes{};
+  if (handle == nullptr || dlinfo(handle.get(), RTLD_DI_SERINFOSIZE, &sizes) != 0) return;
+  std::vector<Dl_serinfo> info(sizes.dls_size / sizeof sizes + 1, sizes);
+  if (dlinfo(handle.get(), RTLD_DI_SERINFO, info.data()) != 0) return;
+  const Dl_serpath* folders = info[0].dls_serpath;
+  for (unsigned index = 0; index < info[0].dls_cnt; ++index) {
+    const std::string path = fmt::format("{}/{}", folders[index].dls_name, kNcclName);
+    if (std::ranges::count(paths, path) == 0) paths.push_back(path);
+  }
+}
+
+// The bare name would give the drop-in if that is loaded. The paths of all libraries count, since PyTorch's know where
+// its own NCCL is.
+std::vector<std::string> NcclCandidates() {
+  const std::vector<std::string> loaded = LoadedLibraries();
+  std::vector<std::string> paths;
+  for (const std::string& path : loaded) {
+    if (path.substr(path.rfind('/') + 1).starts_with("libnccl.so")) paths.push_back(path);
+  }
+  AddSearchPath(nullptr, paths);
+  for (const std::string& path : loaded) AddSearchPath(path.c_str(), paths);
+  // From yali/_native/lib/yali/ in Python's packages, NVIDIA's wheel is next door.
+  const std::string plugins = PluginFolders("")[0];
+  const std::string wheel = plugins.substr(0, plugins.rfind("yali/")) + "../../../nvidia/nccl/lib";
+  for (const char* folder : {wheel.c_str(), "/usr/local/lib", "/usr/local/cuda/lib64"}) {
+    paths.push_back(fmt::format("{}/{}", folder, kNcclName));
+  }
+  return paths;
+}
+
+// NCCL calls its own exported functions, which without RTLD_DEEPBIND would be those of a preloaded drop-in.
+Result<NcclLibrary> OpenNccl(const std::string& path) {
+  LibraryHandle handle(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND), dlclose);
+  if (handle == nullptr) return Status(Code::kUnsupported, dlerror());
+  if (dlsym(handle.get(), "yaliGetVersion") != nullptr) return Error(Code::kUnsupported, "{} is Yali's own", path);
+  const char* missing = nullptr;
+  const auto find = [&]<typename Function>(Function*& function, const char* name) {
+    function = reinterpret_cast<Function*>(dlsym(handle.get(), name));
+    if (function == nullptr) missing = name;
+  };
+  NcclLibrary nccl{path};
+  int (*get_version)(int*) = nullptr;
+  find(get_version, "ncclGetVersion");
+  if (get_version != nullptr && get_version(&nccl.version) == 0 && nccl.version < NcclLibrary::kLeastVersion) {
+    return Error(Code::kUnsupported, "{} has the version code {}", path, nccl.version);
+  }
+  find(nccl.get_unique_id, "ncclGetUniqueId");
+  find(nccl.init, "ncclCommInitRankConfig");
+  find(nccl.destroy, "ncclCommDestroy");
+  find(nccl.abort, "ncclCommAbort");
+  find(nccl.get_async_error, "ncclCommGetAsyncError");
+  find(nccl.send, "ncclSend");
+  find(nccl.recv, "ncclRecv");
+  find(nccl.group_start, "ncclGroupStart");
+  find(nccl.group_end, "ncclGroupEnd");
+  find(nccl.get_error_string, "ncclGetErrorString");
+  find(nccl.get_last_error, "ncclGetLastError");
+  if (missing != nullptr) return Error(Code::kUnsupported, "{} has no {}", path, missing);
+  std::ignore = handle.release();
+  return nccl;
+}
+
+}  // namespace
+
+Result<NcclLibrary> NcclLibrary::Load(const std::string& path) {
+  std::string reasons;
+  for (const std::string& candidate : path.empty() ? NcclCandidates() : std::vector{path}) {
+    if (path.empty() && access(candidate.c_str(), F_OK) != 0) continue;
+    Result<NcclLibrary> nccl = OpenNccl(candidate);
+    if (nccl.ok()) return nccl;
+    const std::string reason = "; " + nccl.status().message();
+    if (reasons.find(reason) == std::string::npos) reasons += reason;
+  }
+  return Error(Code::kUnsupported,
+               "GPU memory travels between hosts through NCCL 2.22 or later, and none was found{}. Install it, or set "
+               "YALI_NCCL_LIBRARY to the full path of its {}",
+               reasons, kNcclName);
+}
+
+}  // namespace yali

@@ -1,0 +1,57 @@
+// NVIDIA's NCCL, found and loaded at run time. Yali's own libnccl.so.2 may be in the process under the same name.
+#ifndef YALI_RUNTIME_HOSTS_NCCL_LIBRARY_H_
+#define YALI_RUNTIME_HOSTS_NCCL_LIBRARY_H_
+
+#include <array>
+#include <climits>
+
+#include "base/status.h"
+
+struct CUstream_st;
+
+namespace yali {
+
+// The part of its ABI that Yali uses. Each function returns an ncclResult_t.
+struct NcclLibrary {
+  // The first whose ncclCommAbort, in a group, returns before the kernels have ended.
+  static constexpr int kLeastVersion = 22200;
+  static constexpr int kInProgress = 7;
+  static constexpr int kInt8 = 0;
+
+  using Comm = void*;
+  struct Id {
+    std::array<char, 128> bytes;
+  };
+  // The start of an ncclConfig_t.
+  struct Config {
+    size_t size = sizeof(Config);
+    unsigned magic = 0xcafebeef;
+    unsigned version = kLeastVersion;
+    int blocking = 0;
+    int cluster_size = INT_MIN;
+    int least_blocks = INT_MIN;
+    int most_blocks = INT_MIN;
+  };
+
+  // `path` is YALI_NCCL_LIBRARY, or empty for a search. The library is never unloaded.
+  static Result<NcclLibrary> Load(const std::string& path);
+
+  std::string path;
+  int version = 0;
+
+  int (*get_unique_id)(Id* id) = nullptr;
+  int (*init)(Comm* comm, int size, Id id, int rank, Config* config) = nullptr;
+  int (*destroy)(Comm comm) = nullptr;
+  int (*abort)(Comm comm) = nullptr;
+  int (*get_async_error)(Comm comm, int* error) = nullptr;
+  int (*send)(void* data, size_t count, int type, int peer, Comm comm, CUstream_st* stream) = nullptr;
+  int (*recv)(void* data, size_t count, int type, int peer, Comm comm, CUstream_st* stream) = nullptr;
+  int (*group_start)() = nullptr;
+  int (*group_end)() = nullptr;
+  const char* (*get_error_string)(int result) = nullptr;
+  const char* (*get_last_error)(Comm comm) = nullptr;
+};
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_HOSTS_NCCL_LIBRARY_H_

@@ -1,0 +1,98 @@
+// Runs a call across hosts as a sequence of calls among this host's ranks, moves of the fabric, and a rank's own work.
+// The same sequence serves the host and GPUs.
+#ifndef YALI_RUNTIME_HOSTS_RELAY_H_
+#define YALI_RUNTIME_HOSTS_RELAY_H_
+
+#include "runtime/hosts/station.h"
+#include "runtime/hosts/watch.h"
+
+namespace yali {
+
+// All of it outlives the relays.
+struct RelayParts {
+  const Hosts& hosts;
+  int rank;
+  Communicator& local;  // Of this host's ranks.
+  Station& station;
+  Fabric& fabric;
+  Logbook& logbook;
+  const Watch& watch;
+};
+
+// In the heap of the local communicator, so that the host's ranks reach it in place.
+struct RelayScratch {
+  // The same on every rank.
+  RelayScratch(const Hosts& hosts, uint64_t budget, bool on_host);
+  uint64_t bytes() const { return turns + 2 * kMaxRanks; }
+
+  uint64_t chunk_bytes;
+  // Offsets. The first three have room for a chunk.
+  uint64_t stage = 0;
+  uint64_t partial;
+  uint64_t result;
+  uint64_t inbox;
+  uint64_t turns;
+};
+
+// An error may or may not have failed the communicator.
+class CollectiveRelay {
+ public:
+  CollectiveRelay(const RelayParts& parts, const RelayScratch& layout, char* scratch);
+
+  Status Start();
+  Status Run(const Work& work, Stream stream);
+
+ private:
+  struct Arithmetic;
+  static constexpr int kNoRoot = -1;
+
+  // Each does `count` elements, or bytes if nothing is reduced, from `begin` on.
+  Status Sliced(const Work& work, const Arithmetic& math, uint64_t begin, uint64_t count);
+  Status ReduceScatter(const Work& work, const Arithmetic& math, uint64_t begin, uint64_t count);
+  Status AllGather(char* recv, uint64_t stride, uint64_t count);
+  Status AllToAll(const Work& work, uint64_t begin, uint64_t count);
+  Status GatherOrScatter(const Work& work, uint64_t begin, uint64_t count);
+  Status Chunk(const Work& work, const Arithmetic& math, uint64_t begin, uint64_t count);
+
+  Status Match(Signature signature);
+  // Between a block for each rank in the program's buffer, and scratch.
+  Rows Dealt(Rows rows, uint64_t stride, uint64_t scratch_row_bytes, int lanes) const;
+  Status Locally(Collective collective, const char* send, char* recv, uint64_t bytes, int root = kNoRoot);
+  Status Fold(const Arithmetic& math, char* own, const char* others, uint64_t stride, uint64_t count);
+  // Runs the moves that have been listed.
+  Status Cross();
+
+  const RelayParts parts_;
+  const Hosts& hosts_ = parts_.hosts;
+  const int host_ = hosts_.HostOf(parts_.rank);
+  const int width_ = hosts_.width(host_);
+  const int lane_ = hosts_.LocalRankOf(parts_.rank);
+  const uint64_t chunk_bytes_;
+  char* const stage_;
+  char* const partial_;
+  char* const result_;
+  char* const inbox_;
+  char* const turns_;
+
+  Stream stream_ = nullptr;
+  std::vector<Move> moves_;
+};
+
+// Likewise. On the host it may run beside a collective.
+class TransferRelay {
+ public:
+  explicit TransferRelay(const RelayParts& parts) : parts_(parts), numbers_(2 * parts.hosts.ranks()) {}
+
+  Status Run(const Shipment& shipment, Stream stream);
+
+ private:
+  Status IssueTickets(const std::vector<Request>& requests, Stream stream);
+  Status Cross(const std::vector<Request>& requests, Stream stream);
+
+  const RelayParts parts_;
+  std::vector<uint64_t> numbers_;  // Of the transfers to and from each rank, for messages.
+};
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_HOSTS_RELAY_H_

@@ -1,0 +1,174 @@
+#include "runtime/hosts/span.h"
+
+#include <sys/mman.h>
+
+#include "bootstrap/offshoot.h"
+#include "proto/setup.pb.h"
+
+namespace yali {
+namespace {
+
+// Whole pages, so that a GPU can be given them, and touched only as far as they are used.
+Logbook* MapLogbook() {
+  void* pages = mmap(nullptr, sizeof(Logbook), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) throw std::bad_alloc();
+  return static_cast<Logbook*>(pages);
+}
+
+}  // namespace
+
+// A rank that only heard of a neighbour's error leaves the telling to that neighbour, who has the reason. And a rank
+// that has died or stopped is the reason for any error, which only a further exchange can show.
+Status AgreeAmongHosts(Links& links, const Exchange& step, const Status& mine) {
+  constexpr double kLeewaySeconds = 1.5;
+  const Exchange later{step.name, step.deadline.ExtendedBy(kLeewaySeconds)};
+  const Status all = links.Agree(later, mine.code() == Code::kPeerFailed ? Status() : mine);
+  if (all.ok()) return mine;
+  YALI_TRY(links.Barrier({step.name, Deadline(step.deadline.seconds())}));
+  return all;
+}
+
+Span::Span(const EngineParts& parts, Hosts hosts)
+    : parts_(parts),
+      hosts_(std::move(hosts)),
+      logbook_(MapLogbook(), [](Logbook* logbook) { munmap(logbook, sizeof(Logbook)); }),
+      watch_(parts, hosts_, *logbook_),
+      vote_(parts),
+      superior_{parts.health, hosts_.members(hosts_.HostOf(rank_)), std::bind_front(&Watch::Collective, &watch_)} {}
+
+// The local communicator reports to the whole one, and so may call Wake, until it has gone.
+Span::~Span() {
+  Reach(Stage::kEnded);
+  fabric_.reset();
+  station_.reset();
+  local_.reset();
+}
+
+void Span::Reach(Stage stage) {
+  const std::lock_guard lock(mutex_);
+  stage_ = stage;
+}
+
+Status Span::Start(std::unique_ptr<Links> links, const Options& options, const Exchange& exchange) {
+  Result<std::unique_ptr<Fabric>> loaded =
+      on_host_ ? LoadGloo(parts_, hosts_) : LoadNccl(parts_, hosts_, options.settings.nccl_library);
+  YALI_TRY(parts_.links.Agree(exchange, loaded.status()));
+  fabric_ = std::move(*loaded);
+
+  // The local calls mostly use the relays' scratch in place, and so need little of their own.
+  const auto agree = [&](const Status& mine) {
+    return AgreeAmongHosts(parts_.links, exchange, InJobsTerms(mine, superior_.ranks));
+  };
+  Options local = options;
+  local.scratch_bytes = std::max(options.scratch_bytes / 6, std::min<uint64_t>(options.scratch_bytes, 3 << 20));
+  YALI_TRY(agree(StartLocal(std::move(links), local, exchange.deadline)));
+  YALI_TRY(agree(StartRelays(options.scratch_bytes - local.scratch_bytes)));
+
+  Reach(Stage::kConnecting);
+  if (parts_.health.AnyGone()) fabric_->Abort();
+  const Status connected = fabric_->Connect(exchange);
+  Reach(Stage::kReady);
+  return AgreeAmongHosts(parts_.links, exchange, connected);
+}
+
+Status Span::StartLocal(std::unique_ptr<Links> links, Options options, const Deadline& deadline) {
+  options.superior = &superior_;
+  options.settings.device = parts_.facts[rank_].device;
+  options.hooks.edit_facts = [&, edit = options.hooks.edit_facts](RankFacts& facts) {
+    if (edit) edit(facts);
+    // A rank that the local call waits for may be waiting for another host, which only the watch can tell.
+    facts.timeout_seconds = parts_.facts[rank_].timeout_seconds + kVerdictSeconds;
+    facts.exit_on_failure = false;
+    facts.hold_seconds = 0;
+  };
+  YALI_ASSIGN(local_, Communicator::Create(std::move(links), std::move(options), deadline));
+  return {};
+}
+
+Status Span::StartRelays(uint64_t budget) {
+  const RelayScratch layout(hosts_, budget, on_host_);
+  void* scratch = nullptr;
+  YALI_TRY(local_->buffers().Allocate(&scratch, layout.bytes()));
+  YALI_ASSIGN(station_, on_host_ ? MakeHostStation(*logbook_) : StartGpuStation(*local_, *logbook_));
+  const RelayParts parts{hosts_, rank_, *local_, *station_, *fabric_, *logbook_, watch_};
+  transfers_.emplace(parts);
+  return collectives_.emplace(parts, layout, static_cast<char*>(scratch)).Start();
+}
+
+Status Span::SetUp(const char* name, uint64_t size, const std::function<Status()>& call) {
+  if (Capturing()) return call();  // Which refuses.
+  Health& health = parts_.health;
+  YALI_TRY(health.Check());
+  const Exchange opening = parts_.Begin(name);
+  const Result<std::vector<std::string>> sizes = parts_.links.AllGather(opening, std::to_string(size));
+  if (!sizes.ok()) return health.FailIfBroken(opening, sizes.status());
+  std::vector<int> others;
+  for (int rank = 0; rank < hosts_.ranks(); ++rank) {
+    if ((*sizes)[rank] != (*sizes)[0]) others.push_back(rank);
+  }
+  if (!others.empty()) {
+    return Error(Code::kMismatch, "{}: rank 0 asked for {} bytes, and {} did not: rank {} asked for {}", name,
+                 (*sizes)[0], NameRanks(others), others[0], (*sizes)[others[0]])
+        .Blaming(others);
+  }
+  // The local call waits for its own work before it gives memory to another use, and cannot see the fabric's.
+  if (memory_given_up_.exchange(false)) YALI_TRY(Drain());
+  const Exchange step = local_->parts().Begin(name);
+  const Status mine = InJobsTerms(call(), superior_.ranks);
+  YALI_TRY(health.Check());
+  const Status all = AgreeAmongHosts(parts_.links, step, mine);
+  return all.ok() ? all : health.FailIfBroken(step, all);
+}
+
+// A failure of the communicator comes first, since it is usually the cause.
+Status Span::FailOn(const Status& status, const char* call) {
+  if (status.ok()) return {};
+  YALI_TRY(parts_.health.Check());
+  return parts_.health.Refuse(status.Within(call));
+}
+
+Status Span::Run(const Work& work, Stream stream) {
+  return FailOn(station_->InOrder({&stream, 1}, [&](Stream on) { return collectives_->Run(work, on); }),
+                NameOf(work.header.signature.collective()));
+}
+
+Status Span::Run(const Shipment& shipment, std::span<const Stream> streams) {
+  return FailOn(station_->InOrder(streams, [&](Stream on) { return transfers_->Run(shipment, on); }),
+                NameOf(Collective::kTransfer));
+}
+
+Status Span::Drain() { return station_ == nullptr ? Status() : FailOn(station_->Drain(), "waiting for the calls"); }
+
+Status Span::CheckBuffer(const void* pointer, uint64_t bytes) const {
+  return local_->engine().CheckBuffer(pointer, bytes);
+}
+
+Status Span::SetRegion(uint32_t id, const std::vector<char*>& bases) { return local_->engine().SetRegion(id, bases); }
+
+// The local abort word is set before the fabric gives up, since that is what stops a stream at its next entry.
+void Span::Wake(bool failed) {
+  const std::lock_guard lock(mutex_);
+  if (stage_ == Stage::kStarting || stage_ == Stage::kEnded) return;
+  if (failed) local_->health().Halt();
+  if (failed || stage_ == Stage::kConnecting) fabric_->Abort();
+}
+
+void Span::Tick() {
+  Status engine;
+  {
+    const std::lock_guard lock(mutex_);
+    if (stage_ != Stage::kReady) return;
+    if (fabric_->Halted()) Enter(logbook_->released, 1);
+    engine = fabric_->Poll();
+  }
+  watch_.Tick(engine);
+}
+
+void Span::Hear(int rank, const std::string& letter) {
+  setup::Letter message;
+  if (!message.ParseFromString(letter)) return;
+  watch_.Hear(rank, message);
+  vote_.Hear(rank, message);
+}
+
+}  // namespace yali

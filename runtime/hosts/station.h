@@ -1,0 +1,46 @@
+// A rank's own device, as the calls across hosts use it. The host does each thing at once, and a GPU enqueues it.
+#ifndef YALI_RUNTIME_HOSTS_STATION_H_
+#define YALI_RUNTIME_HOSTS_STATION_H_
+
+#include "kernels/logbook.h"
+#include "kernels/partials.h"
+#include "runtime/communicator.h"
+
+namespace yali {
+
+// Its errors do not fail the communicator.
+class Station {
+ public:
+  using Body = std::function<Status(Stream stream)>;
+
+  Station() = default;
+  Station(const Station&) = delete;
+  Station& operator=(const Station&) = delete;
+  virtual ~Station() = default;
+
+  // Runs one call, after the last and in order on all of `streams`.
+  virtual Status InOrder(std::span<const Stream> streams, const Body& call) = 0;
+  // Neither waits for the other.
+  virtual Status Together(Stream stream, const Body& first, const Body& second) = 0;
+  virtual Status Drain() = 0;
+
+  virtual Status Run(const Entry& entry, Stream stream) = 0;
+  virtual Status Run(const Rows& rows, Stream stream) = 0;
+  virtual Status Run(const Partials& partials, Stream stream) = 0;
+
+  // Memory for what follows on `stream`, up to the point at which it is given back.
+  virtual Result<Reservation> Borrow(uint64_t bytes, Stream stream) = 0;
+  // At init.
+  virtual Status Upload(char* to, const void* from, uint64_t bytes) = 0;
+
+  // As streams address it. Null on the host.
+  virtual Logbook* logbook_on_gpu() const { return nullptr; }
+};
+
+std::unique_ptr<Station> MakeHostStation(Logbook& logbook);
+// `local` has the ranks of this host.
+Result<std::unique_ptr<Station>> StartGpuStation(Communicator& local, Logbook& logbook);
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_HOSTS_STATION_H_
