@@ -13,6 +13,7 @@ yali_library(
         "//ipc:__subpackages__",
         "//runtime:__subpackages__",
         "//tests:__subpackages__",
+        "//tools/launch:__pkg__",
     ],
     deps = [
         "//base",

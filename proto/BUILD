@@ -18,3 +18,9 @@ proto_library_cc(
         "//runtime:__pkg__",
     ],
 )
+
+proto_library_cc(
+    name = "launch",
+    src = "launch.proto",
+    visibility = ["//tools/launch:__pkg__"],
+)

@@ -33,6 +33,8 @@ yali_binary(
     deps = [
         ":logic",
         "//base",
+        "//bootstrap",
+        "//proto:launch",
         "//runtime:headers",
         "//tools/build/deps:cli11",
         "//tools/build/deps:libuv",

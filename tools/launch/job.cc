@@ -6,7 +6,9 @@
 #include <cstring>
 #include <deque>
 
+#include "base/settings.h"
 #include "tools/launch/front.h"
+#include "tools/launch/partners.h"
 #include "tools/launch/ranks.h"
 
 namespace yali::launch {
@@ -20,19 +22,20 @@ constexpr double kLastOutputSeconds = 2;
 constexpr uint64_t kSecondInterruptMs = 200;  // timeout(1) and pkill deliver one signal twice.
 
 enum class Phase {
-  kStarting,  // MPS is coming up.
+  kStarting,  // The hosts are meeting, or MPS is coming up.
   kRunning,
-  kGrace,        // The job is over, and its processes may end by themselves.
-  kAsking,       // They get a signal that they can catch.
-  kKilling,      // They get SIGKILL.
-  kStoppingMps,  // They are gone.
-  kSweeping,     // What is left of MPS gets SIGKILL.
+  kGrace,          // The job is over, and its processes may end by themselves.
+  kAsking,         // They get a signal that they can catch.
+  kKilling,        // They get SIGKILL.
+  kStoppingMps,    // They are gone.
+  kSweeping,       // What is left of MPS gets SIGKILL.
+  kAwaitingHosts,  // All went well here.
   kFlushing,
 };
 
 class Job {
  public:
-  Job(Loop& loop, const Plan& plan)
+  Job(Loop& loop, Plan& plan)
       : loop_(loop),
         plan_(plan),
         output_(loop, plan.options, [this](int error) { OutputBroke(error); }),
@@ -57,7 +60,8 @@ class Job {
     // Closing a watch restores the signal's default action.
     sigfillset(&blocked);
     pthread_sigmask(SIG_SETMASK, &blocked, nullptr);
-    if (!output_.idle()) _exit(ExitCode());  // A thread is stuck in write(), and cannot be joined.
+    if (partners_ && !partners_->meeting()) partners_.reset();  // Which says goodbye.
+    if (!output_.idle() || partners_) _exit(ExitCode());        // A thread is stuck, and cannot be joined.
     return ExitCode();
   }
 
@@ -68,6 +72,39 @@ class Job {
         Interrupt({kExitTimeLimit, fmt::format("the time limit of {} s has passed", limit)}, SIGTERM);
       });
     }
+    plan_.options.nodes > 1 ? MeetPartners() : StartHere();
+  }
+
+  void MeetPartners() {
+    if (plan_.options.node_rank == 0 && ReadText(ProcessEnvironment(), "YALI_UNIQUE_ID").empty()) {
+      output_.Say(
+          fmt::format("whoever can reach {} could join this job; set YALI_UNIQUE_ID to the same secret on all hosts",
+                      plan_.options.root));
+    }
+    const auto met = [this](const Place& place) {
+      Settle(plan_, place);
+      if (phase_ == Phase::kStarting) StartHere();
+    };
+    const auto all_done = [this] {
+      if (phase_ == Phase::kAwaitingHosts) Flush();
+    };
+    partners_.emplace(loop_, plan_, Partners::Events{met, std::bind_front(&Job::PartnerFailed, this), all_done});
+    if (const Status status = partners_->Start(); !status.ok()) End({kExitLauncherFailed, status.message()}, SIGTERM);
+  }
+
+  void PartnerFailed(const Verdict& verdict) {
+    if (rank_failed_ || verdict_) return;
+    if (phase_ != Phase::kRunning) return End(verdict, SIGTERM);
+    Conclude(verdict);
+    Wait(kReportSeconds);
+  }
+
+  void Conclude(const Verdict& verdict) {
+    if (!verdict_) verdict_ = verdict;
+    if (partners_) partners_->Fail(verdict);
+  }
+
+  void StartHere() {
     if (!plan_.mps) return StartRanks();
     const auto fail = [this](const Status& status) { End({kExitLauncherFailed, status.message()}, SIGTERM); };
     mps_.emplace(loop_, children_, *plan_.mps, fail);
@@ -95,7 +132,8 @@ class Job {
 
   void FrontDied() {
     hurried_ = true;
-    if (!verdict_) verdict_ = Verdict{kExitSignalBase + SIGKILL, ""};
+    Conclude({kExitSignalBase + SIGKILL, ""});
+    if (phase_ == Phase::kAwaitingHosts) return Flush();
     phase_ == Phase::kFlushing ? LimitFlush() : Kill();
   }
 
@@ -113,6 +151,7 @@ class Job {
   void RankFailed() {
     if (phase_ != Phase::kRunning) return;
     rank_failed_ = true;
+    if (partners_) partners_->Fail(ranks_.first_failure());
     Wait(kReportSeconds);
   }
 
@@ -124,7 +163,7 @@ class Job {
   }
 
   void End(const Verdict& verdict, int signal) {
-    if (!verdict_) verdict_ = verdict;
+    Conclude(verdict);
     Ask(signal);
     Advance();
   }
@@ -189,6 +228,7 @@ class Job {
 
   // Moves on where the phase has no process left to wait for.
   void Advance() {
+    if (phase_ == Phase::kAwaitingHosts && verdict_) return Flush();
     if (phase_ == Phase::kSweeping && !Children::Any()) return Flush();
     if (phase_ == Phase::kStarting || phase_ > Phase::kKilling || ranks_.any_running()) return;
     limit_timer_.Stop();
@@ -207,9 +247,13 @@ class Job {
   }
 
   void Flush() {
-    phase_ = Phase::kFlushing;
     phase_timer_.Stop();
     plan_.mps_folder.Remove();
+    if (partners_ && phase_ != Phase::kAwaitingHosts && !verdict_ && !rank_failed_) {
+      phase_ = Phase::kAwaitingHosts;
+      return partners_->Finish();
+    }
+    phase_ = Phase::kFlushing;
     if (rank_failed_) verdict_ = ranks_.first_failure();
     std::string message = verdict_ ? verdict_->message : "";
     if (!message.empty() && !ended_.empty()) message += "; ended " + NameRanks(ended_);
@@ -228,11 +272,12 @@ class Job {
   }
 
   Loop& loop_;
-  const Plan& plan_;
+  Plan& plan_;
   Output output_;
   Children children_;
   Ranks ranks_;
   std::optional<Mps> mps_;
+  std::optional<Partners> partners_;
   std::deque<SignalWatch> signals_;
   Timer phase_timer_;
   Timer limit_timer_;
@@ -249,7 +294,7 @@ class Job {
 
 }  // namespace
 
-int RunJob(const Plan& plan) {
+int RunJob(Plan& plan) {
   Loop loop;
   if (loop.error() == 0) return Job(loop, plan).Run();
   std::fprintf(stderr, "yali-launch: %s\n", SystemError("cannot start the event loop", loop.error()).message().c_str());

@@ -7,7 +7,7 @@
 namespace yali::launch {
 
 // The supervisor's work. Expects all signals blocked, and returns the exit code.
-int RunJob(const Plan& plan);
+int RunJob(Plan& plan);
 
 }  // namespace yali::launch
 

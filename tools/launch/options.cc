@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "base/settings.h"
+#include "bootstrap/address.h"
 
 namespace yali::launch {
 namespace {
@@ -21,7 +22,8 @@ Exit code: 0, or that of the first rank to fail (128 + the signal if one killed 
 Examples:
   yali-launch -n 4 yali-bench
   yali-launch -n 4 --mps --gpus 0 --time-limit 10m python3 train.py
-  yali-launch -n 8 --nccl python3 train.py)";
+  yali-launch -n 8 --nccl python3 train.py
+  yali-launch --nnodes 2 --node-rank 0 --root node-a:7000 -n 8 yali-bench)";
 
 class UsageFormatter : public CLI::Formatter {
  public:
@@ -30,13 +32,29 @@ class UsageFormatter : public CLI::Formatter {
   }
 };
 
-int ParseRanks(const std::string& text) {
-  int ranks = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), ranks);
-  if (error != std::errc() || *end != '\0' || ranks < 1 || ranks > kMaxRanks) {
-    throw CLI::ValidationError("-n", fmt::format("'{}' is not a number of ranks from 1 to {}", text, kMaxRanks));
+int ParseCount(const char* flag, const std::string& text, const char* what, int least, int most) {
+  int count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || *end != '\0' || count < least || count > most) {
+    throw CLI::ValidationError(flag, fmt::format("'{}' is not {} from {} to {}", text, what, least, most));
   }
-  return ranks;
+  return count;
+}
+
+std::string ParseRoot(const std::string& text) {
+  const Result<RootName> root = RootName::Parse(text);
+  if (root.ok() && root->kind == RootName::Kind::kTcp) return text;
+  throw CLI::ValidationError(
+      "--root", fmt::format("'{}' is not HOST:PORT or [V6]:PORT, with a port from 1 to {}", text, kMaxPort));
+}
+
+void CheckNodes(const Options& options) {
+  if (options.node_rank >= options.nodes) {
+    throw CLI::ValidationError(fmt::format("--node-rank is {}, and --nnodes is {}", options.node_rank, options.nodes));
+  }
+  if (options.nodes > 1 && (options.node_rank < 0 || options.root.empty())) {
+    throw CLI::ValidationError("--nnodes needs --node-rank K and --root HOST:PORT");
+  }
 }
 
 double ParseSeconds(const std::string& flag, const std::string& text) {
@@ -60,8 +78,17 @@ void AddOptions(CLI::App& app, Options& options) {
     };
     app.add_option(flags, take_one, help)->type_name(type);
   };
-  add("-n,--ranks", "N", fmt::format("Number of ranks, 1 to {} (required)", kMaxRanks),
-      [&](const std::string& text) { options.ranks = ParseRanks(text); });
+  add("-n,--ranks", "N", fmt::format("Number of ranks on this host, 1 to {} (required)", kMaxRanks),
+      [&](const std::string& text) { options.ranks = ParseCount("-n", text, "a number of ranks", 1, kMaxRanks); });
+  add("--nnodes", "H", "Number of hosts, each of which runs yali-launch once (default 1)",
+      [&](const std::string& text) {
+        options.nodes = ParseCount("--nnodes", text, "a number of hosts", 1, kMaxRanks);
+      });
+  add("--node-rank", "K", "This host's place among them, from 0", [&](const std::string& text) {
+    options.node_rank = ParseCount("--node-rank", text, "a place", 0, kMaxRanks - 1);
+  });
+  add("--root", "HOST:PORT", "A free port on node 0, where the hosts meet",
+      [&](const std::string& text) { options.root = ParseRoot(text); });
   app.add_flag_callback(
       "--no-label", [&] { options.label = false; }, "Do not put [rank] before each line, for JSON and the like");
   add("--log-dir", "DIR", "Also append output to DIR/rank-R/stdout.log and stderr.log",
@@ -117,6 +144,7 @@ std::variant<Options, int> ParseOptions(int argc, char** argv) {
     options.command.assign(argv + start, argv + argc);
     if (options.ranks == 0) throw CLI::ValidationError("-n N is required, before the program's name");
     if (options.command.empty()) throw CLI::ValidationError("no program to run");
+    CheckNodes(options);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     std::fprintf(stderr, "yali-launch: %s (see yali-launch --help)\n", error.what());

@@ -27,6 +27,9 @@ struct Options {
   bool bind_to_cores = false;
   bool mps = false;
   bool nccl = false;
+  int nodes = 1;
+  int node_rank = -1;  // Unless it is given.
+  std::string root;
 };
 
 // The options, or the code to exit with once the help, the version or an error has been printed.

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/settings.h"
+
 namespace yali::launch {
 namespace {
 
@@ -31,7 +33,9 @@ Status RaiseDescriptorLimit(const Plan& plan) {
     return Error(Code::kSystemError, "{} ranks need {} open files, but the hard limit is {}; raise it (ulimit -Hn)",
                  options.ranks, needed, limit.rlim_max);
   }
-  limit.rlim_cur = std::clamp(needed + kRoomForInherited, limit.rlim_cur, limit.rlim_max);
+  // Across hosts, a communicator has a connection to every rank of the others.
+  const rlim_t for_peers = options.nodes > 1 ? 8 * kMaxRanks : 0;
+  limit.rlim_cur = std::clamp(needed + kRoomForInherited + for_peers, limit.rlim_cur, limit.rlim_max);
   return setrlimit(RLIMIT_NOFILE, &limit) == 0 ? Status() : SystemError("cannot raise the limit on open files", errno);
 }
 
@@ -72,7 +76,10 @@ Status PrepareResources(Plan& plan, Variables& variables) {
   if (options.mps) YALI_TRY(PrepareMps(plan, variables));
   if (options.nccl) YALI_TRY(AddNcclVariables(variables));  // After the above, since MPS's daemon needs none of it.
   YALI_ASSIGN(plan.master_port, ReservePort());
-  return AddJobVariables(options.ranks, plan.master_port.number, variables);
+  if (options.nodes > 1) return {};
+  YALI_ASSIGN(const Place place, PlaceAlone(options.ranks, plan.master_port.number));
+  Settle(plan, place);
+  return {};
 }
 
 }  // namespace
@@ -82,10 +89,16 @@ Verdict CannotStart(const Status& status) {
   return {status.code() == Code::kInvalidUsage ? kExitCannotRun : kExitLauncherFailed, status.message()};
 }
 
+void Settle(Plan& plan, const Place& place) {
+  AddJobVariables(plan.options, place, plan.variables);
+  plan.rank.environment = Flatten(plan.variables);
+  plan.first_rank = place.first_rank;
+}
+
 Verdict Prepare(Plan& plan) {
   FillClosedStdio();
   const Options& options = plan.options;
-  Variables variables = InheritedVariables();
+  Variables& variables = plan.variables = InheritedVariables();
   if (!options.gpus.empty()) {
     const char* inherited = variables.contains(kVisibleGpus) ? variables[kVisibleGpus].c_str() : nullptr;
     const Result<std::string> gpus = ChooseGpus(options.gpus, inherited);
@@ -100,7 +113,6 @@ Verdict Prepare(Plan& plan) {
   }
   plan.rank.path = *program;
   plan.rank.arguments = options.command;
-  plan.rank.environment = Flatten(variables);
   plan.rank.terminal = plan.terminal.get();
   return {};
 }

@@ -15,8 +15,10 @@ namespace yali::launch {
 
 struct Plan {
   Options options;
+  Variables variables;
+  int first_rank = 0;
   Command rank;                // What every rank's command starts from.
-  std::vector<CpuList> cpus;   // By rank; empty if ranks are not bound.
+  std::vector<CpuList> cpus;   // By local rank; empty if ranks are not bound.
   std::optional<Command> mps;  // The control program.
   MpsFolder mps_folder;
   ReservedPort master_port;
@@ -36,6 +38,8 @@ Verdict CannotStart(const Status& status);
 
 // Fills in `plan` from its options, and readies this process for the job. The exit code is 0 if it can go ahead.
 Verdict Prepare(Plan& plan);
+// Completes the plan. Prepare does this itself for a job on one host.
+void Settle(Plan& plan, const Place& place);
 
 }  // namespace yali::launch
 

@@ -14,12 +14,13 @@ Status Ranks::Start() {
   Command command = plan_.rank;
   cpu_set_t cpus;
   if (!plan_.cpus.empty()) command.cpus = &cpus;
-  for (int rank = 0; rank < plan_.options.ranks; ++rank) {
+  for (int local_rank = 0; local_rank < plan_.options.ranks; ++local_rank) {
+    const int rank = plan_.first_rank + local_rank;
     command.environment.resize(plan_.rank.environment.size());
-    for (std::string& word : RankVariables(rank)) command.environment.push_back(std::move(word));
+    for (std::string& word : RankVariables(rank, local_rank)) command.environment.push_back(std::move(word));
     if (!plan_.cpus.empty()) {
       CPU_ZERO(&cpus);
-      for (const int cpu : plan_.cpus[rank]) CPU_SET(cpu, &cpus);
+      for (const int cpu : plan_.cpus[local_rank]) CPU_SET(cpu, &cpus);
     }
     YALI_ASSIGN(const auto ends, output_.Connect(rank));
     const int input = rank == 0 && plan_.pass_stdin ? STDIN_FILENO : plan_.no_input.get();

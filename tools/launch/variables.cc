@@ -1,4 +1,4 @@
-// Builds the ranks' environment. torchrun's part follows its local elastic agent, for a job on one host.
+// Builds the ranks' environment. torchrun's part follows its local elastic agent.
 #include "tools/launch/variables.h"
 
 #include <netinet/in.h>
@@ -68,27 +68,36 @@ Result<ReservedPort> ReservePort() {
   return ReservePortOf(AF_INET);
 }
 
-Status AddJobVariables(int ranks, int master_port, Variables& variables) {
-  YALI_ASSIGN(variables["YALI_UNIQUE_ID"], RandomHex());
+Result<Place> PlaceAlone(int ranks, int master_port) {
+  Place place;
+  place.size = ranks;
+  place.master_port = master_port;
+  YALI_ASSIGN(place.id, RandomHex());
   // Programs log the run id, so it must not give the secret away.
-  YALI_ASSIGN(variables["TORCHELASTIC_RUN_ID"], RandomHex());
-  for (const char* name : {"YALI_WORLD_SIZE", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"}) {
-    variables[name] = std::to_string(ranks);
-  }
-  for (const char* name : {"GROUP_RANK", "TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS"}) {
+  YALI_ASSIGN(place.run_id, RandomHex());
+  return place;
+}
+
+void AddJobVariables(const Options& options, const Place& place, Variables& variables) {
+  variables["YALI_UNIQUE_ID"] = place.id;
+  if (options.nodes > 1) variables["YALI_ROOT"] = options.root;
+  variables["TORCHELASTIC_RUN_ID"] = place.run_id;
+  for (const char* name : {"YALI_WORLD_SIZE", "WORLD_SIZE", "ROLE_WORLD_SIZE"})
+    variables[name] = std::to_string(place.size);
+  variables["LOCAL_WORLD_SIZE"] = std::to_string(options.ranks);
+  for (const char* name : {"TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS"})
     variables[name] = std::to_string(0);
-  }
-  variables["GROUP_WORLD_SIZE"] = std::to_string(1);
+  variables["GROUP_RANK"] = std::to_string(std::max(options.node_rank, 0));
+  variables["GROUP_WORLD_SIZE"] = std::to_string(options.nodes);
   variables["ROLE_NAME"] = "default";
-  variables["MASTER_ADDR"] = "127.0.0.1";
-  variables["MASTER_PORT"] = std::to_string(master_port);
+  variables["MASTER_ADDR"] = place.master_address;
+  variables["MASTER_PORT"] = std::to_string(place.master_port);
   variables["TORCHELASTIC_USE_AGENT_STORE"] = "False";  // Rank 0 hosts PyTorch's store.
 
   // Defaults, which the user's own values override.
   variables.emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
   variables.emplace("PYTHONUNBUFFERED", "1");  // torchrun runs python -u.
-  if (ranks > 1) variables.emplace("OMP_NUM_THREADS", "1");
-  return {};
+  if (options.ranks > 1) variables.emplace("OMP_NUM_THREADS", "1");
 }
 
 Status AddNcclVariables(Variables& variables) {
@@ -121,9 +130,11 @@ std::vector<std::string> Flatten(const Variables& variables) {
   return words;
 }
 
-std::vector<std::string> RankVariables(int rank) {
+std::vector<std::string> RankVariables(int rank, int local_rank) {
   Variables variables;
-  for (const char* name : kRankNames) variables[name] = std::to_string(rank);
+  for (const char* name : kRankNames) {
+    variables[name] = std::to_string(std::string_view(name).ends_with("LOCAL_RANK") ? local_rank : rank);
+  }
   return Flatten(variables);
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/status.h"
+#include "tools/launch/options.h"
 
 namespace yali::launch {
 
@@ -24,15 +25,27 @@ struct ReservedPort {
 };
 Result<ReservedPort> ReservePort();
 
-// Adds what all ranks of a new job share: its size, a fresh secret id, and torchrun's variables.
-Status AddJobVariables(int ranks, int master_port, Variables& variables);
+// This host's part of a job, and what all its hosts share.
+struct Place {
+  int first_rank = 0;
+  int size = 0;
+  std::string id;  // The job's secret.
+  std::string run_id;
+  std::string master_address = "127.0.0.1";
+  int master_port = 0;
+};
+// Of a new job on this host alone.
+Result<Place> PlaceAlone(int ranks, int master_port);
+
+// Adds what all of this host's ranks share: the job's size and id, and torchrun's variables.
+void AddJobVariables(const Options& options, const Place& place, Variables& variables);
 
 // Makes the ranks load the libnccl.so.2 that was installed with this launcher, in place of any other.
 Status AddNcclVariables(Variables& variables);
 
 // NAME=value words.
 std::vector<std::string> Flatten(const Variables& variables);
-std::vector<std::string> RankVariables(int rank);
+std::vector<std::string> RankVariables(int rank, int local_rank);
 
 }  // namespace yali::launch
 
