@@ -1,0 +1,14 @@
+// Loads NCCL as a job on several hosts does, and prints which it got and what ncclGroupStart returns.
+#include "base/settings.h"
+#include "runtime/hosts/nccl_library.h"
+
+int main() {
+  const yali::Result<yali::Settings> settings = yali::ReadSettings(yali::ProcessEnvironment());
+  const auto nccl = settings->fault.ok() ? yali::NcclLibrary::Load(settings->nccl_library) : settings->fault;
+  if (!nccl.ok()) {
+    fmt::print("{}\n", nccl.status().message());
+    return 1;
+  }
+  fmt::print("{} has version {} and answers {}\n", nccl->path, nccl->version, nccl->group_start());
+  return 0;
+}

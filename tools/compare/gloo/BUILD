@@ -1,0 +1,26 @@
+load("//tools/build:defs.bzl", "NO_SANITIZER", "if_gloo", "yali_binary")
+
+package(default_visibility = ["//tests:__subpackages__"])
+
+yali_binary(
+    name = "race",
+    srcs = ["race.cc"],
+    target_compatible_with = NO_SANITIZER + if_gloo(
+        [],
+        otherwise = ["@platforms//:incompatible"],
+    ),
+    deps = [
+        "//runtime:yali",
+        "//tools/build/deps:fmt",
+        "//tools/build/deps:gloo",
+    ],
+)
+
+sh_binary(
+    name = "compare",
+    srcs = ["compare.sh"],
+    data = [
+        ":race",
+        "//tools/launch:yali-launch",
+    ],
+)
