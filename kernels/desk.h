@@ -7,8 +7,8 @@
 
 namespace yali {
 
-// A stream waits for any bit of kGateMask in the whole 64-bit word. `state` is reset rather than counted, so that a
-// graph replays. Only the waiter's host writes `aborted`, and never clears it.
+// A stream waits for one bit in either half of the whole 64-bit word. `state` is reset rather than counted, so that a
+// graph replays. Only the host of a stream that waits for a bit sets that bit in `aborted`, and never clears it.
 struct alignas(8) Gate {
   uint32_t state;
   uint32_t aborted;
@@ -16,7 +16,6 @@ struct alignas(8) Gate {
 constexpr uint32_t kGateShut = 0;
 constexpr uint32_t kGateOpen = 1;
 constexpr uint32_t kGateAwaited = 2;  // Shut, and its rank's stream has reached it.
-constexpr uint64_t kGateMask = kGateOpen | uint64_t{1} << 32U;
 
 // One for each rank, in host memory. All but the header are used only where the rank is a leader.
 struct alignas(64) LeaderDesk {
@@ -24,8 +23,9 @@ struct alignas(64) LeaderDesk {
   uint64_t rounds;
   uint64_t calls;
   uint64_t rounds_of_calls;  // Less than `rounds` in the middle of a call.
-  Gate ready[kMaxGpuRanks];  // Opened by each rank's stream, and shut by the leader's kernel.
-  Gate go[kMaxGpuRanks];     // Set to kGateAwaited by each rank's stream, and opened by the leader's kernel.
+  // Each rank's stream sets its gate to kGateAwaited, which the leader's stream waits for. The leader's kernel opens
+  // it.
+  Gate gates[kMaxGpuRanks];
 };
 
 // Where a rank's stream sleeps between the steps of its transfers. Whoever opens the gate has it take another step.

@@ -8,6 +8,8 @@ namespace yali {
 
 // One warp waits for all ranks at once.
 constexpr int kMaxGpuRanks = 32;
+// A thread has a register for each.
+constexpr int kMaxOneShotGpuRanks = 8;
 
 // A wait that sees either word set looks at its flags once more, and gives up if one is still missing. That spares a
 // call which the departed rank had finished: it could not have, before every rank had published all its flags.

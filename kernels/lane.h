@@ -1,10 +1,10 @@
-// The one-shot, two-shot and ring protocols, as one lane of one rank runs them on the host or in a kernel.
+// The two-shot and ring protocols, as one lane of one rank runs them on the host or in a kernel.
 //
 // A Worker says how letters travel and how to wait for them:
 //   rank(), crew(), tables()
 //   Find(location, rank, place)         as Resolve
 //   Own(a, b), own()                    keep two places where the whole crew can read them
-//   Ring(rank), Inbox(reader, writer)   scratch. If kPushes, each reader has its own copy of an inbox
+//   Ring(rank)                          scratch
 //   Announce(work), Post(flag, n)       publish, after all that the crew has written
 //   AwaitHeaders(work), Await(flag, n)  kDone once every rank has published as much, and the headers match
 //   EachRank(f), HeaderOf(rank)         f runs once for each rank, on some thread of the crew
@@ -22,12 +22,12 @@ enum class Progress : uint8_t { kDone, kBlocked, kFailed };
 
 // How far a lane has come in a call. It starts as zeros.
 struct Cursor {
-  enum class Phase : uint8_t { kOpen, kHeaders, kDirect, kStage, kCombine, kUnstage };
+  enum class Phase : uint8_t { kOpen, kHeaders, kShortcut, kDirect, kCombined, kStage, kCombine, kUnstage };
 
   uint32_t tick;
   Phase phase;
 
-  // Of a lane that is blocked in a two-shot or a ring.
+  // Of a lane that is blocked.
   YALI_PORTABLE bool HasStaged(uint32_t turn) const { return phase != Phase::kOpen && turn <= tick; }
   YALI_PORTABLE bool HasHeaders() const { return phase > Phase::kHeaders; }
 };
@@ -38,61 +38,39 @@ class Lane {
   YALI_PORTABLE Lane(Worker& worker, const Work& work, uint32_t lane, Cursor from = {})
       : worker_(worker), work_(work), lane_(lane), tick_(from.tick), phase_(from.phase) {}
 
-  YALI_PORTABLE Progress Advance() { return work_.schedule.algorithm == Algorithm::kOneShot ? OneShot() : TwoShot(); }
-
   YALI_PORTABLE Cursor cursor() const { return {tick_, phase_}; }
+  // Once the lane is open: whether no rank stages.
+  YALI_PORTABLE bool direct() const { return phase_ == Phase::kDirect || phase_ == Phase::kCombined; }
 
-  // Advance, for a worker that has no inboxes.
-  YALI_PORTABLE Progress TwoShot() {
+  // Until the headers are exchanged and the buffers found.
+  YALI_PORTABLE Progress Open() {
     if (phase_ == Phase::kOpen) {
-      worker_.Own({work_.recv, false}, {worker_.Ring(worker_.rank()), true});
+      if (work_.header.Staged()) worker_.Own({work_.recv, false}, {worker_.Ring(worker_.rank()), true});
       StageTurn(0);
       worker_.Announce(work_);  // Stands for the sequence flag of turn 0.
       phase_ = Phase::kHeaders;
     }
-    if (phase_ == Phase::kHeaders) {
-      if (const Progress headers = worker_.AwaitHeaders(work_); headers != Progress::kDone) return headers;
-      if (!FindBuffers()) return Progress::kFailed;
-      if (phase_ == Phase::kDirect && !CombineDirectly()) return Progress::kFailed;
-    }
-    return phase_ == Phase::kDirect ? worker_.Await(Flag::kGating, 1) : Stream();
+    if (phase_ != Phase::kHeaders) return Progress::kDone;
+    if (const Progress headers = worker_.AwaitHeaders(work_); headers != Progress::kDone) return headers;
+    return FindBuffers() ? Progress::kDone : Progress::kFailed;
+  }
+
+  // Once the lane is open.
+  YALI_PORTABLE Progress Finish() {
+    if (phase_ == Phase::kShortcut) return CombineOwnResult();
+    if (phase_ == Phase::kDirect && !CombineDirectly()) return Progress::kFailed;
+    return phase_ == Phase::kCombined ? worker_.Await(Flag::kGating, 1) : Stream();
+  }
+
+  YALI_PORTABLE Progress Advance() {
+    const Progress opening = Open();
+    return opening == Progress::kDone ? Finish() : opening;
   }
 
  private:
   using Phase = Cursor::Phase;
 
   YALI_PORTABLE Piece PieceAt(uint32_t turn) const { return work_.schedule.At(work_.plan, lane_, turn); }
-
-  // No rank touches a peer's buffers, so no second round has to say when it has finished with them.
-  YALI_PORTABLE Progress OneShot() {
-    const int rank = worker_.rank();
-    const Plan& plan = work_.plan;
-    const Tables tables = worker_.tables();
-    const Piece piece = PieceAt(0);
-    if (phase_ == Phase::kOpen) {
-      worker_.EachRank([&](int peer) {
-        tables.send[peer] = {worker_.Inbox(rank, peer), true};
-        tables.recv[peer] = {worker_.Inbox(peer, rank), true};
-      });
-      worker_.Own({work_.recv, false}, {});
-      worker_.crew().ForEach(plan.rows, [&](const auto& team, int index) {
-        const Step step = plan.Reading(rank, index);
-        if (!step.from.Has(rank)) return;
-        const Operand readers{step.to.first, Worker::kPushes ? step.to.count : 1, 0, step.from.slot};
-        team.Copy(work_.send + piece.InBuffer(step.from), Places(tables.recv, readers, piece), piece.Bytes(step));
-      });
-      worker_.Announce(work_);
-      phase_ = Phase::kHeaders;
-    }
-    if (const Progress headers = worker_.AwaitHeaders(work_); headers != Progress::kDone) return headers;
-    worker_.crew().ForEach(plan.rows, [&](const auto& team, int index) {
-      Step step = plan.Writing(rank, index);
-      if (!step.to.Has(rank)) return;
-      step.to = Only(0, step.to);
-      Combine(team, work_, step, piece, Tables{tables.send, worker_.own(), tables.scalars});
-    });
-    return Progress::kDone;
-  }
 
   // Each tick stages one chunk, combines an earlier one and unstages one earlier still; with no lag, the same one.
   YALI_PORTABLE Progress Stream() {
@@ -120,6 +98,17 @@ class Lane {
     return Progress::kDone;
   }
 
+  YALI_PORTABLE Progress CombineOwnResult() {
+    const Tables tables = worker_.tables();
+    worker_.crew().ForEach(work_.plan.rows, [&](const auto& team, int index) {
+      Step step = work_.plan.Writing(worker_.rank(), index);
+      if (!step.to.Has(worker_.rank())) return;
+      step.to = Only(worker_.rank(), step.to);
+      Combine(team, work_, step, PieceAt(0), tables);
+    });
+    return Progress::kDone;
+  }
+
   // Where no rank stages anything, the only flag is the last.
   YALI_PORTABLE bool CombineDirectly() {
     for (uint32_t turn = 0;; ++turn) {
@@ -128,6 +117,7 @@ class Lane {
       if (last) break;
     }
     worker_.Post(Flag::kGating, 1);
+    phase_ = Phase::kCombined;
     return true;
   }
 
@@ -142,10 +132,12 @@ class Lane {
   YALI_PORTABLE bool FindBuffers() {
     const Tables tables = worker_.tables();
     bool staged = false;
+    bool exposed = false;
     int stale = -1;
     worker_.EachRank([&](int peer) {
       const Header header = worker_.HeaderOf(peer);
       staged |= header.Staged();
+      exposed |= header.send > kUnused;
       if (!worker_.Find(header.send, peer, tables.send[peer]) || !worker_.Find(header.recv, peer, tables.recv[peer])) {
         stale = peer;
       }
@@ -154,12 +146,14 @@ class Lane {
       tables.recv[peer] = {work_.recv, false};
     });
     phase_ = worker_.Any(staged) ? Phase::kCombine : Phase::kDirect;
+    if (work_.schedule.shortcut && !worker_.Any(exposed)) phase_ = Phase::kShortcut;
     return !worker_.FailIfStale(stale);
   }
 
   YALI_PORTABLE void StageTurn(uint32_t turn) {
     if (work_.header.send != kStaged) return;
-    Stage(worker_.crew(), work_, PieceAt(turn), worker_.rank(), worker_.own() + 1, worker_.rank());
+    const int own_row = work_.schedule.shortcut ? kNoRow : worker_.rank();
+    Stage(worker_.crew(), work_, PieceAt(turn), worker_.rank(), worker_.own() + 1, own_row);
   }
 
   YALI_PORTABLE void UnstageTurn(uint32_t turn) {

@@ -1,7 +1,9 @@
 // The three things that any executor does with a piece of a plan: stage it, combine it, unstage it.
 //
 // A Crew is the threads that do so together. It has
-//   ForEach(n, f)                           calls f(crew, i) for each i below n, perhaps at once on smaller crews
+//   ForEach(n, f)                           calls f(team, i) for each i below n, perhaps at once. It may return before
+//                                           the bytes have moved, but those of two calls move in order
+// and f may give its team one of
 //   Copy(from, to, bytes)                   from one address to Places
 //   Reduce(from, to, bytes, math)           from Places to Places
 #ifndef YALI_KERNELS_MOVES_H_
@@ -31,14 +33,14 @@ template <typename Crew, typename Function>
 YALI_PORTABLE void ForEachBut(const Crew& crew, int count, int skipped, const Function& function) {
   const bool skips = skipped >= 0 && skipped < count;
   crew.ForEach(skips ? count - 1 : count,
-               [&](const Crew& team, int index) { function(team, skips && index >= skipped ? index + 1 : index); });
+               [&](const auto& team, int index) { function(team, skips && index >= skipped ? index + 1 : index); });
 }
 
 // Copies this rank's input to `scratch`, but for `own_row`, which it will read from the buffer itself.
 template <typename Crew>
 YALI_PORTABLE void Stage(const Crew& crew, const Work& work, const Piece& piece, int rank, const Place* scratch,
                          int own_row) {
-  ForEachBut(crew, work.plan.rows, own_row, [&](const Crew& team, int index) {
+  ForEachBut(crew, work.plan.rows, own_row, [&](const auto& team, int index) {
     const Step step = work.plan.Reading(rank, index);
     if (!step.from.Has(rank)) return;
     team.Copy(work.send + piece.InBuffer(step.from), Places(scratch, Only(0, step.from), piece), piece.Bytes(step));
@@ -49,7 +51,7 @@ YALI_PORTABLE void Stage(const Crew& crew, const Work& work, const Piece& piece,
 template <typename Crew>
 YALI_PORTABLE void Unstage(const Crew& crew, const Work& work, const Piece& piece, int rank, const char* scratch,
                            const Place* recv, int own_row) {
-  ForEachBut(crew, work.plan.rows, own_row, [&](const Crew& team, int index) {
+  ForEachBut(crew, work.plan.rows, own_row, [&](const auto& team, int index) {
     const Step step = work.plan.Writing(rank, index);
     if (step.row == own_row || !step.to.Has(rank)) return;
     team.Copy(scratch + piece.InScratch(step.to), Places(recv, Only(0, step.to), piece), piece.Bytes(step));
@@ -77,7 +79,7 @@ YALI_PORTABLE void CombineRows(const Crew& crew, const Work& work, int first, in
   const Plan& plan = work.plan;
   if (first >= plan.rows) return;
   const int rows = stride >= plan.rows ? 1 : (plan.rows - first + stride - 1) / stride;
-  crew.ForEach(rows * plan.columns, [&](const Crew& team, int index) {
+  crew.ForEach(rows * plan.columns, [&](const auto& team, int index) {
     const int row = rows == 1 ? 0 : index / plan.columns;
     Combine(team, work, plan.At(first + row * stride, index - row * plan.columns), piece, tables);
   });

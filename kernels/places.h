@@ -55,6 +55,7 @@ YALI_PORTABLE bool Resolve(Location location, const Region* regions, int ranks, 
 // The sources or the destinations of one piece of one step.
 class Places {
  public:
+  Places() = default;
   YALI_PORTABLE Places(const Place* table, const Operand& operand, const Piece& piece)
       : table_(table + operand.first),
         count_(operand.count),
@@ -62,6 +63,7 @@ class Places {
         in_scratch_(piece.InScratch(operand)) {}
 
   YALI_PORTABLE int count() const { return count_; }
+  YALI_PORTABLE bool staged(int index) const { return table_[index].staged; }
 
   YALI_PORTABLE char* operator[](int index) const {
     const Place place = table_[index];

@@ -26,6 +26,9 @@ struct Piece {
 // Chunk c goes to lane c % lanes. A lane works with the same lane of each peer, and with no other lane.
 struct Schedule {
   Algorithm algorithm;
+  // Of a two-shot with one turn: if all ranks turn out to stage, it goes on as a one-shot. Its scratch has to alternate
+  // between calls, since no second round then says that peers have done with it.
+  bool shortcut;
   uint32_t lanes;
   uint32_t chunks;  // At least `lanes`, so that every lane has a turn even when there are no bytes.
   uint64_t chunk_bytes;

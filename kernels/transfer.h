@@ -65,7 +65,7 @@ struct WireShape {
 
   YALI_PORTABLE Schedule For(uint64_t stripe_bytes) const {
     const auto chunks = static_cast<uint32_t>(stripe_bytes <= chunk_bytes ? 1 : DivideUp(stripe_bytes, chunk_bytes));
-    return {algorithm, 1, chunks, chunk_bytes, direct_bytes};
+    return {algorithm, false, 1, chunks, chunk_bytes, direct_bytes};
   }
   YALI_PORTABLE uint64_t RingBytes() const { return For(0).Depth() * chunk_bytes; }
 };

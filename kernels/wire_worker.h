@@ -44,7 +44,7 @@ class WireWorker {
     recv_[kReceiver] = {work.recv, false};
     Own({work.recv, false}, {Ring(kSender), true});
     Lane<WireWorker> lane(*this, work, 0, wire_.cursor);
-    const Progress progress = lane.TwoShot();
+    const Progress progress = lane.Advance();
     wire_.cursor = lane.cursor();
     wire_.source = send_[kSender];
     return progress;
@@ -60,7 +60,9 @@ class WireWorker {
   YALI_PORTABLE Progress CopyToSelf(uint64_t offset, uint64_t bytes) {
     if (!Vacated(~0U)) return Progress::kBlocked;
     recv_[0] = {transfer_.recv + offset, false};
-    crew().Copy(transfer_.send + offset, Places(recv_, {0, 1, 0, 0}, {}), bytes);
+    crew().ForEach(1, [&](const auto& team, int /*index*/) {
+      team.Copy(transfer_.send + offset, Places(recv_, {0, 1, 0, 0}, {}), bytes);
+    });
     return Progress::kDone;
   }
 
@@ -73,7 +75,7 @@ class WireWorker {
 
   YALI_PORTABLE int rank() const { return route_.sends ? kSender : kReceiver; }
   YALI_PORTABLE int RankOf(int end) const { return end == rank() ? wiring_.rank : route_.peer; }
-  YALI_PORTABLE auto crew() const { return hands_.crew(); }
+  YALI_PORTABLE decltype(auto) crew() const { return hands_.crew(); }
   YALI_PORTABLE Tables tables() { return {send_, recv_, nullptr}; }
   YALI_PORTABLE Place* own() { return own_; }
   YALI_PORTABLE void Own(Place first, Place second) { own_[0] = first, own_[1] = second; }

@@ -113,9 +113,8 @@ class HostEngine final : public Engine {
   Status CheckBuffer(const void* /*pointer*/, uint64_t /*bytes*/) const override { return {}; }
 
   Status Run(const Work& work, Stream /*stream*/) override {
-    worker_->Begin(work);
+    Progress progress = worker_->Begin(work);
     CollectiveWait wait{*worker_, parts_.health, work.header.signature, ++calls_};
-    Progress progress = worker_->Advance();
     for (; progress == Progress::kBlocked; progress = worker_->Advance()) YALI_TRY(waiter_.UntilMoved(wait));
     if (progress == Progress::kDone) return {};
     if (worker_->fault() == StallKind::kNone) return parts_.health.Check();

@@ -35,7 +35,7 @@ std::optional<Trouble> LeaderWatch::Look(bool gone) {
 std::optional<int> LeaderWatch::AwaitedLeader() const {
   std::optional<int> awaited;
   for (const int leader : leaders_) {
-    if (Read(Desk(leader).go[rank_].state) != kGateAwaited) continue;
+    if (Read(Desk(leader).gates[rank_].state) != kGateAwaited) continue;
     if (!awaited || Read(Desk(leader).rounds) < Read(Desk(*awaited).rounds)) awaited = leader;
   }
   return awaited;
@@ -52,9 +52,7 @@ Trouble LeaderWatch::Describe(StallKind kind, int leader) const {
   Signature& signature = Desk(rank_).header.signature;
   Trouble trouble{kind, Read(desk.calls) + 1, {{Read(signature.shape), Read(signature.count)}}, {}, false};
   for (int peer = 0; peer < size_; ++peer) {
-    const bool arrived =
-        peer == leader ? Read(desk.go[peer].state) == kGateAwaited : Read(desk.ready[peer].state) == kGateOpen;
-    if (!arrived) trouble.ranks.push_back(peer);
+    if (Read(desk.gates[peer].state) != kGateAwaited) trouble.ranks.push_back(peer);
   }
   trouble.opened = trouble.ranks.empty() || Read(desk.rounds) != Read(desk.rounds_of_calls);
   if (trouble.ranks.empty()) trouble.ranks = {leader};
@@ -62,8 +60,8 @@ Trouble LeaderWatch::Describe(StallKind kind, int leader) const {
 }
 
 void LeaderWatch::ReleaseStreams() const {
-  for (const int leader : leaders_) std::atomic_ref(Desk(leader).go[rank_].aborted).store(1);
-  for (Gate& gate : Desk(rank_).ready) std::atomic_ref(gate.aborted).store(1);
+  for (const int leader : leaders_) std::atomic_ref(Desk(leader).gates[rank_].aborted).fetch_or(kGateOpen);
+  for (Gate& gate : Desk(rank_).gates) std::atomic_ref(gate.aborted).fetch_or(kGateAwaited);
 }
 
 }  // namespace yali

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/halt.h"
+
 namespace yali {
 namespace {
 
@@ -12,51 +14,58 @@ constexpr uint64_t kNever = ~uint64_t{0};
 constexpr uint64_t kPack = 16;
 constexpr uint64_t kLine = 128;
 
+// What a block's crew reduces in one go.
+constexpr uint64_t kCrewRound = 15 * kKiB;
+
 Tuning ForHost(uint64_t ranks) {
+  const uint64_t chunk = ranks == 2 ? 32 * kKiB : 128 * kKiB;
   // In one-shot every rank reads all inputs. That pays while the wait for a flag costs more than the reading.
   return {.one_shot_call = ranks == 2 ? 4 * kKiB : std::max<uint64_t>(16 * kKiB / ranks, 256),
           .inbox = 64 * kKiB,
           .ring = 4 * kMiB,
-          .ring_chunk = ranks == 2 ? 32 * kKiB : 128 * kKiB,
+          .ring_call = 2 * chunk * ranks,
+          .ring_chunk = chunk,
           .direct_chunk = kMiB,
-          .lane_share = kNever,
-          .wide_call = kNever,
-          .narrow_lanes = 1,
-          .wide_lanes = 1,
-          .leaders = 0,
-          .forced = {}};
+          .wide_call = kNever};
 }
 
-// Narrow calls leave most of the GPU free, so that several communicators fit at once.
+// Narrow calls leave most of the GPU free, so that several communicators fit at once. The GPU gets through only a few
+// dozen fences a microsecond, so the ring has few lanes, with chunks as large as will stay in the cache.
 Tuning ForSharedGpu(uint64_t ranks, const Placement& placement) {
   const uint32_t blocks = 2 * placement.multiprocessors / placement.most_sharing;
-  return {.one_shot_call = 512 * kKiB / ranks,
+  return {.one_shot_call = std::min(512 * kKiB, 2 * kMiB / ranks) / ranks,
+          .one_shot_share = 2 * kKiB,
           .inbox = 2 * kMiB / ranks,
+          .cells = true,
+          .shortcut_call = std::min(2 * kMiB, 64 * kMiB / ranks / ranks / ranks),
+          .tray = 2 * kMiB + 64 * kKiB,
           .ring = 32 * kMiB,
-          .ring_chunk = 16 * kKiB,
+          .ring_call = 24 * kMiB / ranks,
+          .ring_chunk = RoundUp(4 * kCrewRound / ranks, 512),
           .direct_chunk = kNever,
-          .lane_share = 8 * kKiB,
+          .lane_share = 2 * kKiB,
           .wide_call = 16 * kMiB / ranks,
           .narrow_lanes = std::clamp(blocks / 5, 1U, 32U),
-          .wide_lanes = std::clamp(blocks, 1U, 256U),
-          .leaders = 0,
-          .forced = {}};
+          .wide_lanes = std::clamp(blocks / 2, 1U, 128U)};
 }
 
 // Not measured. A link is full long before the GPU is, so few blocks do, each with a large chunk.
 Tuning ForOwnGpus(uint64_t ranks, const Placement& placement) {
   const uint32_t lanes = std::clamp(placement.multiprocessors / 4, 1U, 32U);
-  return {.one_shot_call = 2 * kMiB / ranks / 2,
+  return {.one_shot_call = 512 * kKiB / ranks,
+          .one_shot_share = 2 * kKiB,
           .inbox = 2 * kMiB / ranks,
+          .cells = true,
+          .shortcut_call = 2 * kMiB / ranks,
+          .tray = 2 * kMiB,
           .ring = 32 * kMiB,
-          .ring_chunk = 64 * kKiB,
+          .ring_call = 8 * kCrewRound * lanes * ranks,
+          .ring_chunk = 4 * kCrewRound,
           .direct_chunk = kNever,
           .lane_share = 8 * kKiB,
           .wide_call = kNever,
           .narrow_lanes = lanes,
-          .wide_lanes = lanes,
-          .leaders = 0,
-          .forced = {}};
+          .wide_lanes = lanes};
 }
 
 // Every round can cost each rank a turn on the GPU, so rounds are as large as the scratch allows.
@@ -69,15 +78,16 @@ Tuning ForLeaders(const Placement& placement) {
 
 Schedule Cut(const Plan& plan, Algorithm algorithm, uint64_t lanes, uint64_t chunk_bytes) {
   const uint64_t chunks = std::max<uint64_t>(DivideUp(plan.block_bytes, chunk_bytes), 1);
-  return {algorithm, static_cast<uint32_t>(std::min(lanes, chunks)), static_cast<uint32_t>(chunks), chunk_bytes, 0};
+  return {algorithm,   false, static_cast<uint32_t>(std::min(lanes, chunks)), static_cast<uint32_t>(chunks),
+          chunk_bytes, 0};
 }
 
 uint64_t Share(uint64_t bytes, uint64_t parts, uint64_t unit) {
   return std::max(RoundUp(DivideUp(bytes, parts), unit), unit);
 }
 
-uint64_t Lanes(const Tuning& tuning, uint64_t bytes, uint32_t most) {
-  return most == 1 ? 1 : std::clamp<uint64_t>(DivideUp(bytes, tuning.lane_share), 1, most);
+uint64_t Lanes(uint64_t bytes, uint64_t share, uint32_t most) {
+  return most == 1 ? 1 : std::clamp<uint64_t>(DivideUp(bytes, share), 1, most);
 }
 
 // The largest chunk of which `copies` fit in the ring for each of the plan's slots.
@@ -93,15 +103,25 @@ Shape LeaderShape(const Tuning& tuning, Signature signature, int ranks) {
   return {plan, Cut(plan, Algorithm::kTwoShot, 1, chunk)};
 }
 
+bool FitsOneShot(const Tuning& tuning, const Plan& plan) {
+  if (!tuning.cells) return plan.total_bytes <= tuning.inbox;
+  return 2 * plan.block_bytes <= tuning.inbox && (plan.ranks <= kMaxOneShotGpuRanks || plan.block_bytes == 0);
+}
+
 Shape SlicedShape(const Tuning& tuning, Signature signature, int ranks) {
   const Plan plan = MakePlan(signature, ranks, ranks);
-  const uint64_t lanes = Lanes(tuning, plan.block_bytes * plan.columns,
+  const uint64_t lanes = Lanes(plan.block_bytes * plan.columns, tuning.lane_share,
                                plan.total_bytes >= tuning.wide_call ? tuning.wide_lanes : tuning.narrow_lanes);
   const uint64_t share = Share(plan.block_bytes, lanes, kLine);
   const bool ring = tuning.forced == ForcedAlgorithm::kRing ||
-                    (tuning.forced != ForcedAlgorithm::kTwoShot && share > 2 * tuning.ring_chunk);
+                    (tuning.forced != ForcedAlgorithm::kTwoShot && plan.total_bytes > tuning.ring_call);
   const uint64_t most = ring ? std::min(tuning.ring_chunk, Room(tuning, plan, 3 * lanes)) : Room(tuning, plan, lanes);
-  Schedule schedule = Cut(plan, ring ? Algorithm::kRing : Algorithm::kTwoShot, lanes, std::min(share, most));
+  Schedule schedule = Cut(plan, Algorithm::kTwoShot, lanes, share);
+  schedule.shortcut = !ring && tuning.forced != ForcedAlgorithm::kTwoShot && lanes <= tuning.narrow_lanes &&
+                      plan.total_bytes <= tuning.shortcut_call && schedule.ScratchBytes(plan) <= tuning.tray;
+  if (!schedule.shortcut) {
+    schedule = Cut(plan, ring ? Algorithm::kRing : Algorithm::kTwoShot, lanes, std::min(share, most));
+  }
   schedule.direct_bytes = std::min(Share(plan.block_bytes, schedule.lanes, kLine), tuning.direct_chunk);
   return {plan, schedule};
 }
@@ -152,14 +172,15 @@ Tuning ChooseTuning(const Placement& placement, int ranks, ForcedAlgorithm force
     scratch_bytes -= WireLetterBytes(kMaxGpuWires);
   const uint64_t inboxes = placement.kind == PlacementKind::kHost ? 2 : 2 * ranks;
   tuning.inbox = std::min(tuning.inbox, scratch_bytes / 4 / inboxes) / kLine * kLine;
-  tuning.ring = std::min(tuning.ring, scratch_bytes - inboxes * tuning.inbox) / kLine * kLine;
+  tuning.tray = std::min(tuning.tray, scratch_bytes / 16) / kLine * kLine;
+  tuning.ring = std::min(tuning.ring, scratch_bytes - inboxes * tuning.inbox - 2 * tuning.tray) / kLine * kLine;
   // Each lane needs room for three chunks of two slots for each rank.
   const auto most_lanes = static_cast<uint32_t>(std::clamp<uint64_t>(tuning.ring / (6 * kLine * ranks), 1, 1024));
   tuning.narrow_lanes = std::min(tuning.narrow_lanes, most_lanes);
   tuning.wide_lanes = std::min(tuning.wide_lanes, most_lanes);
   tuning.wires = ChooseWires(tuning, placement, ranks, wire_blocks, scratch_bytes);
   tuning.forced = forced;
-  if (forced == ForcedAlgorithm::kOneShot) tuning.one_shot_call = tuning.inbox;
+  if (forced == ForcedAlgorithm::kOneShot) tuning.one_shot_call = kNever;
   if (forced == ForcedAlgorithm::kTwoShot || forced == ForcedAlgorithm::kRing) tuning.one_shot_call = 0;
   return tuning;
 }
@@ -167,10 +188,9 @@ Tuning ChooseTuning(const Placement& placement, int ranks, ForcedAlgorithm force
 Shape ChooseShape(const Tuning& tuning, Signature signature, int ranks) {
   if (tuning.leaders != 0) return LeaderShape(tuning, signature, ranks);
   const Plan whole = MakePlan(signature, ranks, 1);
-  if (whole.total_bytes <= tuning.one_shot_call) {
-    const uint64_t lanes = Lanes(tuning, whole.total_bytes, tuning.narrow_lanes);
-    const Schedule schedule = Cut(whole, Algorithm::kOneShot, lanes, Share(whole.block_bytes, lanes, kPack));
-    if (schedule.ScratchBytes(whole) <= tuning.inbox) return {whole, schedule};
+  if (whole.total_bytes <= tuning.one_shot_call && FitsOneShot(tuning, whole)) {
+    const auto lanes = static_cast<uint32_t>(Lanes(whole.block_bytes, tuning.one_shot_share, tuning.narrow_lanes));
+    return {whole, {Algorithm::kOneShot, false, lanes, lanes, 0, 0}};
   }
   return SlicedShape(tuning, signature, ranks);
 }

@@ -16,17 +16,22 @@ struct WireTuning {
 
 // Sizes are in bytes. "Call" sizes are those of one rank's larger buffer.
 struct Tuning {
-  uint64_t one_shot_call;  // Up to this size a call is one-shot.
-  uint64_t inbox;          // Room for one rank's one-shot data. Past it, one-shot cannot be forced.
-  uint64_t ring;           // Scratch for staging.
-  uint64_t ring_chunk;     // A call whose lanes would each get more than two of these uses the ring.
-  uint64_t direct_chunk;   // The most that a lane combines between two looks at the abort word.
-  uint64_t lane_share;     // A lane is added for each so many bytes that a rank combines.
-  uint64_t wide_call;      // From this size a call may have more than `narrow_lanes`.
-  uint32_t narrow_lanes;
-  uint32_t wide_lanes;
-  int leaders;  // 0 where every rank runs its own share.
-  ForcedAlgorithm forced;
+  uint64_t one_shot_call = 0;   // Up to this size a call is one-shot.
+  uint64_t one_shot_share = 0;  // It has a lane for each so many bytes of a block.
+  uint64_t inbox = 0;           // Room for one rank's one-shot data. Past it, one-shot cannot be forced.
+  bool cells = false;           // An inbox holds one block, as cells, and not the whole input as it is.
+  uint64_t shortcut_call = 0;   // Up to this size a two-shot has a shortcut,
+  uint64_t tray = 0;            // if it fits in this scratch, of which there are two.
+  uint64_t ring = 0;            // Scratch for staging.
+  uint64_t ring_call = 0;       // Above this size a call uses the ring.
+  uint64_t ring_chunk = 0;      // The largest.
+  uint64_t direct_chunk = 0;    // The most that a lane combines between two looks at the abort word.
+  uint64_t lane_share = 0;      // A lane is added for each so many bytes that a rank combines.
+  uint64_t wide_call = 0;       // From this size a call may have more than `narrow_lanes`.
+  uint32_t narrow_lanes = 1;
+  uint32_t wide_lanes = 1;
+  int leaders = 0;  // 0 where every rank runs its own share.
+  ForcedAlgorithm forced{};
   WireTuning wires{};
 };
 

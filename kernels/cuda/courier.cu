@@ -2,7 +2,7 @@
 
 #include "kernels/courier.h"
 #include "kernels/cuda/courier.h"
-#include "kernels/cuda/crew.cuh"
+#include "kernels/cuda/foreman.cuh"
 #include "kernels/cuda/spin_wait.cuh"
 
 namespace yali {
@@ -27,17 +27,22 @@ __global__ void UploadKernel(const __grid_constant__ Upload upload, Transfer* ta
   target[threadIdx.x] = upload.transfers[threadIdx.x];
 }
 
-__device__ bool Waits() { return threadIdx.x < kWarp; }
-
+// A block's foreman. All that follows is for it alone.
 class BlockHands {
  public:
-  __device__ explicit BlockHands(const GpuView& gpu) : gpu_(gpu) {}
+  __device__ BlockHands(const GpuView& gpu, const Foreman& foreman) : gpu_(gpu), foreman_(foreman) {}
 
-  __device__ static GpuCrew crew() { return {threadIdx.x, kBlockThreads}; }
-  __device__ static void Sync() { __syncthreads(); }
+  __device__ const Foreman& crew() const { return foreman_; }
+  __device__ void Sync() const {
+    foreman_.Wait();
+    __syncwarp();
+  }
   __device__ static bool First() { return threadIdx.x == 0; }
-  // The barrier passes on to the whole block what one thread has acquired.
-  __device__ static bool Any(bool value) { return __syncthreads_or(value ? 1 : 0) != 0; }
+  // The barrier passes on to the whole warp what one thread has acquired.
+  __device__ static bool Any(bool value) {
+    __syncwarp();
+    return __any_sync(kWholeWarp, value) != 0;
+  }
 
   template <typename Word>
   __device__ Word Acquire(const Word& word) const {
@@ -56,43 +61,41 @@ class BlockHands {
     return posted;
   }
 
-  __device__ bool Aborted() const { return Any(First() && yali::Acquire(&gpu_.halt->abort, Scope::kSystem) != 0); }
   __device__ bool Intact(bool last) const {
     if (!last || !gpu_.strict) return true;
     Sync();
-    return !Aborted();
+    return !Aborted(gpu_);
   }
 
  private:
   __device__ Scope scope() const { return gpu_.one_gpu ? Scope::kGpu : Scope::kSystem; }
 
   const GpuView& gpu_;
+  const Foreman& foreman_;
   uint32_t posted_ = 0;
 };
 
-// By one warp.
 __device__ void Report(const SpinView& view, const Snag& snag) {
   const int blamed = snag.kind == StallKind::kStale ? snag.ours.sender() : snag.peer;
-  GiveUp({&view, snag.number, threadIdx.x == 0 ? snag.ours : snag.theirs}, snag.kind, RankBit(blamed), snag.opened);
+  GiveUp({&view, snag.number, threadIdx.x == 0 ? snag.ours : snag.theirs, true}, snag.kind, RankBit(blamed),
+         snag.opened);
 }
 
-// Whether some wait should end if the next sweep gets no further. If so, the first warp has it in `snag`.
+// Whether some wait should end if the next sweep gets no further. If so, it is in `snag`.
 __device__ bool Overdue(const SpinView& view, const Courier<BlockHands>& courier, uint64_t start, Snag& snag) {
   bool overdue = false;
-  if (Waits()) {
-    courier.EachSnag([&](const Snag& one) {
-      snag = one;
-      snag.kind = LookUp({&view, one.number, one.ours}, start, RankBit(one.peer), one.opened);
-      overdue = snag.kind != StallKind::kSlow;
-      return !overdue;
-    });
-  }
-  return BlockHands::Any(overdue);
+  courier.EachSnag([&](const Snag& one) {
+    snag = one;
+    snag.kind = LookUp({&view, one.number, one.ours, true}, start, RankBit(one.peer), one.opened);
+    overdue = snag.kind != StallKind::kSlow;
+    return !overdue;
+  });
+  return overdue;
 }
 
 __device__ Doorbell& DoorbellOf(const CourierView& view, int rank) { return *view.doorbells.At<Doorbell>(rank); }
 
-// By one warp. A rank writes `wanted` and then reads its letters; its peer writes a letter and then reads `wanted`.
+// A rank writes `wanted` and then reads its letters; its peer writes a letter and then reads `wanted`.
 // With a sequentially consistent fence on each side, here and in StepIsNeeded, one of the two sees the other.
 __device__ void Ring(const CourierView& view, uint32_t peers) {
   __threadfence_system();
@@ -118,7 +121,7 @@ __device__ bool StepIsNeeded(const CourierView& view, CourierStep step) {
   return true;
 }
 
-// By one warp of each block. The last block says what the rank still waits for, and wakes those that it has written to.
+// The last block says what the rank still waits for, and wakes those that it has written to.
 __device__ void FinishStep(const CourierView& view, uint32_t waiting, uint32_t posted, bool moved) {
   CourierState& state = *view.state;
   uint32_t peers = 0;
@@ -147,17 +150,13 @@ __device__ void FinishStep(const CourierView& view, uint32_t waiting, uint32_t p
   if (peers != 0) Ring(view, peers);
 }
 
-__global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
-    CourierKernel(const __grid_constant__ CourierView view, const __grid_constant__ Parcel parcel, CourierStep step) {
+__device__ void Oversee(const CourierView& view, const Parcel& parcel, CourierStep step, const Foreman& foreman) {
   const SpinView& waits = view.waits;
-  BlockHands hands(waits.gpu);
+  BlockHands hands(waits.gpu, foreman);
   if (BlockHands::Any(threadIdx.x == 0 && Peek(&waits.state->failed) != 0)) return;
   if (step.rings && !StepIsNeeded(view, step)) return;
   // A stream passes its gates once the communicator has failed, and peers may then still be using this rank's ring.
-  if (step.rings && hands.Aborted()) {
-    if (Waits()) Report(waits, {});
-    return;
-  }
+  if (step.rings && Aborted(waits.gpu)) return Report(waits, {});
 
   const Transfer* transfers = parcel.uploaded ? view.state->transfers : parcel.transfers;
   const Courier<BlockHands> courier(hands, view.wiring, {parcel.routes, parcel.route_count, transfers}, blockIdx.x,
@@ -172,11 +171,8 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
   uint64_t start = step.first ? 0 : view.state->moved_at;
   for (uint32_t idle = 0;;) {
     sweep = courier.Advance(snag);
-    if (sweep.failed || (overdue && !sweep.moved)) {
-      if (Waits()) Report(waits, snag);
-      return;
-    }
-    if (sweep.moved && step.rings && step.last && Waits()) Ring(view, hands.TakePosted());
+    if (sweep.failed || (overdue && !sweep.moved)) return Report(waits, snag);
+    if (sweep.moved && step.rings && step.last) Ring(view, hands.TakePosted());
     moved |= sweep.moved;
     if (sweep.waiting == 0) break;
     if (sweep.moved) {
@@ -189,7 +185,16 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
     }
     if (!step.last && !sweep.moved && !overdue) break;
   }
-  if (step.rings && Waits()) FinishStep(view, sweep.waiting, hands.TakePosted(), moved);
+  if (step.rings) FinishStep(view, sweep.waiting, hands.TakePosted(), moved);
+}
+
+__global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
+    CourierKernel(const __grid_constant__ CourierView view, const __grid_constant__ Parcel parcel, CourierStep step) {
+  __shared__ JobBoard board;
+  if (threadIdx.x >= kWarp) return Labour<false>(board);
+  const Foreman foreman(board);
+  Oversee(view, parcel, step, foreman);
+  foreman.Dismiss();
 }
 
 cudaError_t UploadTransfers(const Transfer* transfers, uint32_t count, Transfer* target, cudaStream_t stream) {

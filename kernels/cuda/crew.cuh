@@ -2,199 +2,184 @@
 #ifndef YALI_KERNELS_CUDA_CREW_CUH_
 #define YALI_KERNELS_CUDA_CREW_CUH_
 
-#include "kernels/arithmetic.h"
 #include "kernels/cuda/memory_order.cuh"
+#include "kernels/cuda/totals.cuh"
 
 namespace yali {
 
 struct GpuCrew {
   uint32_t thread;
   uint32_t threads;
+};
 
-  // Deals the warps out, since steps that ran one after another would each pay the memory's latency.
-  template <typename Function>
-  __device__ __forceinline__ void ForEach(int count, const Function& function) const {
-    if (count == 0) return;
-    const uint32_t teams = Least<uint32_t>(count, threads / kWarp);
-    const uint32_t size = teams == 1 ? threads : threads / kWarp / teams * kWarp;
-    const uint32_t team = teams == 1 ? 0 : thread / size;
-    if (team >= teams) return;
-#pragma unroll 1
-    for (uint32_t index = team; index < static_cast<uint32_t>(count); index += teams) {
-      function(GpuCrew{thread - team * size, size}, static_cast<int>(index));
-    }
-  }
+// Which end of a copy is a buffer that the call will not touch again. Its lines are the first to leave the cache, so
+// that those of the scratch stay.
+enum class Passing : uint8_t { kNeither, kSource, kTarget };
 
-  __device__ void Copy(const char* from, const Places& to, uint64_t bytes) const;
-  __device__ void Reduce(const Places& from, const Places& to, uint64_t bytes, const Math& math) const;
+// A copy if it has a `source`, and otherwise a reduction.
+struct Job {
+  Places from;
+  Places to;
+  const char* source;
+  char* target;  // Stands for `to` in a copy to one place.
+  uint64_t bytes;
+  Passing passing;
 };
 
 namespace crew_internal {
 
 using Pack = uint4;
-constexpr uint64_t kPackBytes = sizeof(Pack);
-constexpr int kLoadsInFlight = 4;
+constexpr uint32_t kPackBytes = sizeof(Pack);
 
-// Past the first-level cache: nothing is read twice.
-template <typename Word>
+// Scratch has to go past the first-level cache.
+template <typename Word, bool kPassing = false>
 __device__ __forceinline__ Word Load(const char* address) {
-  return __ldcg(reinterpret_cast<const Word*>(address));
+  const auto* word = reinterpret_cast<const Word*>(address);
+  return kPassing ? __ldcs(word) : __ldcg(word);
 }
 
+template <bool kPassing = false, typename Word>
+__device__ __forceinline__ void Store(char* address, Word value) {
+  auto* word = reinterpret_cast<Word*>(address);
+  kPassing ? __stcs(word, value) : __stcg(word, value);
+}
+
+// The low bits of all the addresses. Each thread of a warp looks at one.
+__device__ __forceinline__ uint32_t LowBits(const Places& places) {
+  const char* address = places[Least(static_cast<int>(threadIdx.x % kWarp), places.count() - 1)];
+  return AnyOfWarp(static_cast<uint32_t>(reinterpret_cast<uintptr_t>(address)));
+}
+
+// Between the words of one thread. It is a constant, so that they need only one address between them.
 template <typename Word>
-__device__ __forceinline__ void Store(char* address, Word word) {
-  __stcg(reinterpret_cast<Word*>(address), word);
+constexpr int kStride = kWarp * sizeof(Word);
+
+// Deals tiles of kWords words a thread to the warps. `tile(at, reach)` has those from `at` that lie within `reach`.
+template <typename Word, int kWords, typename Tile>
+__device__ __forceinline__ void EachTile(GpuCrew crew, uint64_t begin, uint64_t end, const Tile& tile) {
+  constexpr uint32_t kTileBytes = kWords * kStride<Word>;
+  const uint32_t step = crew.threads / kWarp * kTileBytes;
+#pragma unroll 1
+  for (uint64_t at = begin + crew.thread / kWarp * kTileBytes + crew.thread % kWarp * sizeof(Word); at < end;
+       at += step) {
+    asm volatile("" : "+l"(at));  // Or the compiler gives each word a counter of its own, and runs out of registers.
+    tile(at, static_cast<int>(Least<uint64_t>(end - at, kTileBytes)));
+  }
 }
 
-__device__ __forceinline__ uintptr_t AddressBits(const Places& places) {
-  uintptr_t bits = 0;
-#pragma unroll 1
-  for (int index = 0; index < places.count(); ++index) bits |= reinterpret_cast<uintptr_t>(places[index]);
-  return bits;
-}
-
-template <typename Word>
-__device__ __forceinline__ void CopyWords(GpuCrew crew, const char* from, const Places& to, uint64_t begin,
-                                          uint64_t end) {
-  const uint64_t stride = uint64_t{crew.threads} * sizeof(Word);
-#pragma unroll 1
-  for (uint64_t at = begin + crew.thread * sizeof(Word); at < end; at += kLoadsInFlight * stride) {
-    Word words[kLoadsInFlight] = {};
+template <typename Word, int kWords, Passing kPassing = Passing::kNeither>
+__device__ __forceinline__ void CopyWords(GpuCrew crew, const Job& job, uint64_t begin, uint64_t end) {
+  EachTile<Word, kWords>(crew, begin, end, [&](uint64_t at, int reach) {
+    const char* source = job.source + at;
+    Word words[kWords];
 #pragma unroll
-    for (int i = 0; i < kLoadsInFlight; ++i) {
-      if (at + i * stride < end) words[i] = Load<Word>(from + at + i * stride);
+    for (int i = 0; i < kWords; ++i) {
+      words[i] =
+          i * kStride<Word> < reach ? Load<Word, kPassing == Passing::kSource>(source + i * kStride<Word>) : Word{};
     }
 #pragma unroll 1
-    for (int target = 0; target < to.count(); ++target) {
-      char* address = to[target];
-      if (address == from) continue;
+    for (int index = 0; index < job.to.count(); ++index) {
+      char* target = (job.target != nullptr ? job.target : job.to[index]) + at;
+      if (target == source) continue;
 #pragma unroll
-      for (int i = 0; i < kLoadsInFlight; ++i) {
-        if (at + i * stride < end) Store(address + at + i * stride, words[i]);
+      for (int i = 0; i < kWords; ++i) {
+        if (i * kStride<Word> < reach) Store<kPassing == Passing::kTarget>(target + i * kStride<Word>, words[i]);
       }
-    }
-  }
-}
-
-static __device__ __noinline__ void CopyBytes(GpuCrew crew, const char* from, Places to, uint64_t bytes) {
-  const uintptr_t bits = reinterpret_cast<uintptr_t>(from) | AddressBits(to);
-  uint64_t done = 0;
-  if (bits % kPackBytes == 0) {
-    done = bytes / kPackBytes * kPackBytes;
-    CopyWords<Pack>(crew, from, to, 0, done);
-  } else if (bits % sizeof(uint32_t) == 0) {
-    done = bytes / sizeof(uint32_t) * sizeof(uint32_t);
-    CopyWords<uint32_t>(crew, from, to, 0, done);
-  }
-  CopyWords<uint8_t>(crew, from, to, done, bytes);
-}
-
-// The running totals of one pack's elements.
-template <typename R>
-struct Totals {
-  using T = typename R::T;
-  static constexpr int kCount = kPackBytes / sizeof(T);
-  struct Elements {
-    T at[kCount];
-  };
-
-  template <bool kFirst>
-  __device__ __forceinline__ void Take(Pack pack, typename R::Total scalar) {
-    const auto values = BitCast<Elements>(pack);
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      const typename R::Total term = R::Term(values.at[i], scalar);
-      if constexpr (kFirst) {
-        at[i] = term;
-      } else {
-        at[i] = R::Fold(at[i], term);
-      }
-    }
-  }
-
-  __device__ __forceinline__ Pack Finish(int sources) const {
-    Elements results;
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) results.at[i] = R::Finish(at[i], sources);
-    return BitCast<Pack>(results);
-  }
-
-  typename R::Total at[kCount];
-};
-
-// The next source is always on its way while the last is folded in. A thread takes two packs at once, unless their
-// totals would not fit in its registers.
-template <typename R>
-__device__ __forceinline__ void ReducePacks(GpuCrew crew, const Places& from, const Places& to, uint64_t end,
-                                            const Math& math) {
-  constexpr int kPacks = sizeof(typename R::T) == 1 ? 1 : 2;
-  const uint64_t stride = uint64_t{crew.threads} * kPackBytes;
-  const int sources = from.count();
-#pragma unroll 1
-  for (uint64_t at = crew.thread * kPackBytes; at < end; at += kPacks * stride) {
-    Pack next[kPacks] = {};
-    Pack current[kPacks] = {};
-    const auto load = [&](int source, Pack* packs) {
-      if (source >= sources) return;
-      const char* address = from[source] + at;
-#pragma unroll
-      for (int i = 0; i < kPacks; ++i) {
-        if (i == 0 || at + i * stride < end) packs[i] = Load<Pack>(address + i * stride);
-      }
-    };
-    Totals<R> totals[kPacks];
-    const auto take = [&](int source, const Pack* packs, auto first) {
-#pragma unroll
-      for (int i = 0; i < kPacks; ++i) totals[i].template Take<first.value>(packs[i], R::Scalar(math, source));
-    };
-    load(0, current);
-    load(1, next);
-    take(0, current, std::true_type{});
-#pragma unroll 1
-    for (int source = 1; source < sources; source += 2) {
-      load(source + 1, current);
-      take(source, next, std::false_type{});
-      if (source + 1 == sources) break;
-      load(source + 2, next);
-      take(source + 1, current, std::false_type{});
-    }
-#pragma unroll
-    for (int i = 0; i < kPacks; ++i) current[i] = totals[i].Finish(sources);
-#pragma unroll 1
-    for (int target = 0; target < to.count(); ++target) {
-      char* address = to[target] + at;
-#pragma unroll
-      for (int i = 0; i < kPacks; ++i) {
-        if (i == 0 || at + i * stride < end) Store(address + i * stride, current[i]);
-      }
-    }
-  }
-}
-
-static __device__ __noinline__ void ReduceBytes(GpuCrew crew, Places from, Places to, uint64_t bytes, Math math) {
-  const uint64_t packed = (AddressBits(from) | AddressBits(to)) % kPackBytes == 0 ? bytes / kPackBytes * kPackBytes : 0;
-  VisitReduction(math, [&](auto reduction) {
-    using R = decltype(reduction);
-    ReducePacks<R>(crew, from, to, packed, math);
-    constexpr uint64_t kSize = sizeof(typename R::T);
-#pragma unroll 1
-    for (uint64_t at = packed + crew.thread * kSize; at < bytes; at += crew.threads * kSize) {
-      ReduceElement<R>(from, to, at, math);
     }
   });
 }
 
+// A thread has two packs of four sources on their way at once, unless their totals would not fit in its registers.
+template <typename R>
+__device__ __forceinline__ void ReducePacks(GpuCrew crew, const Job& job, uint64_t end, const Math& math) {
+  constexpr int kPacks = sizeof(typename R::T) == 1 ? 1 : 2;
+  const Places& from = job.from;
+  const Places& to = job.to;
+  EachTile<Pack, kPacks>(crew, 0, end, [&](uint64_t at, int reach) {
+    Totals<R, Pack> totals[kPacks];
+    const auto take = [&](int first, auto opens) {
+      constexpr int kSources = opens.value && sizeof(typename R::T) > 1 ? 4 : 2;
+      Pack packs[kSources][kPacks];
+#pragma unroll
+      for (int source = 0; source < kSources; ++source) {
+        const bool there = source == 0 || first + source < from.count();
+        const char* address = from[there ? first + source : 0] + at;
+#pragma unroll
+        for (int i = 0; i < kPacks; ++i) {
+          packs[source][i] = there && i * kStride<Pack> < reach ? Load<Pack>(address + i * kStride<Pack>) : Pack{};
+        }
+      }
+#pragma unroll
+      for (int source = 0; source < kSources; ++source) {
+        if (source > 0 && first + source >= from.count()) break;
+        const typename R::Total scalar = R::Scalar(math, first + source);
+#pragma unroll
+        for (int i = 0; i < kPacks; ++i) {
+          opens.value&& source == 0 ? totals[i].template Take<true>(packs[source][i], scalar)
+                                    : totals[i].template Take<false>(packs[source][i], scalar);
+        }
+      }
+      return first + kSources;
+    };
+#pragma unroll 1
+    for (int next = take(0, std::true_type{}); next < from.count();) next = take(next, std::false_type{});
+    Pack results[kPacks];
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) results[i] = totals[i].Finish(from.count());
+#pragma unroll 1
+    for (int index = 0; index < to.count(); ++index) {
+      char* address = to[index] + at;
+#pragma unroll
+      for (int i = 0; i < kPacks; ++i) {
+        if (i * kStride<Pack> < reach) Store(address + i * kStride<Pack>, results[i]);
+      }
+    }
+  });
+}
+
+// Each of these two is out of line, so that it has the registers to itself.
+template <typename R>
+__device__ __noinline__ void ReduceAs(GpuCrew crew, const Job& job, bool aligned, const Math& math) {
+  __builtin_assume(__isShared(&job));
+  if (aligned) ReducePacks<R>(crew, job, job.bytes / kPackBytes * kPackBytes, math);
+  constexpr uint32_t kSize = sizeof(typename R::T);
+  const uint64_t packed = aligned ? job.bytes / kPackBytes * kPackBytes : 0;
+#pragma unroll 1
+  for (uint64_t at = packed + crew.thread * kSize; at < job.bytes; at += crew.threads * kSize) {
+    ReduceElement<R>(job.from, job.to, at, math);
+  }
+}
+
+static __device__ __noinline__ void Copy(GpuCrew crew, const Job& job) {
+  __builtin_assume(__isShared(&job));
+  const uintptr_t bits = reinterpret_cast<uintptr_t>(job.source) |
+                         (job.target != nullptr ? reinterpret_cast<uintptr_t>(job.target) : LowBits(job.to));
+  uint64_t done = 0;
+  if (bits % kPackBytes == 0) {
+    done = job.bytes / kPackBytes * kPackBytes;
+    switch (job.passing) {
+      case Passing::kNeither:
+        CopyWords<Pack, 8>(crew, job, 0, done);
+        break;
+      case Passing::kSource:
+        CopyWords<Pack, 8, Passing::kSource>(crew, job, 0, done);
+        break;
+      case Passing::kTarget:
+        CopyWords<Pack, 8, Passing::kTarget>(crew, job, 0, done);
+    }
+  } else if (bits % sizeof(uint32_t) == 0) {
+    done = job.bytes / sizeof(uint32_t) * sizeof(uint32_t);
+    CopyWords<uint32_t, 6>(crew, job, 0, done);
+  }
+  if (done != job.bytes) CopyWords<uint8_t, 6>(crew, job, done, job.bytes);
+}
+
+__device__ __forceinline__ void Reduce(GpuCrew crew, const Job& job, const Math& math) {
+  const bool aligned = (LowBits(job.from) | LowBits(job.to)) % kPackBytes == 0;
+  VisitReduction(math, [&](auto reduction) { ReduceAs<decltype(reduction)>(crew, job, aligned, math); });
+}
+
 }  // namespace crew_internal
-
-__device__ __forceinline__ void GpuCrew::Copy(const char* from, const Places& to, uint64_t bytes) const {
-  if (thread < bytes) crew_internal::CopyBytes(*this, from, to, bytes);
-}
-
-__device__ __forceinline__ void GpuCrew::Reduce(const Places& from, const Places& to, uint64_t bytes,
-                                                const Math& math) const {
-  if (thread < bytes) crew_internal::ReduceBytes(*this, from, to, bytes, math);
-}
-
 }  // namespace yali
 
 #endif  // YALI_KERNELS_CUDA_CREW_CUH_

@@ -1,4 +1,4 @@
-#include "kernels/cuda/crew.cuh"
+#include "kernels/cuda/foreman.cuh"
 #include "kernels/cuda/leader.h"
 #include "kernels/cuda/report.cuh"
 #include "kernels/moves.h"
@@ -9,12 +9,6 @@ namespace {
 // Of a call. kFailed is for good.
 enum Phase : uint32_t { kClosed, kOpening, kOpen, kFailed };
 
-__device__ GpuCrew WholeGrid() { return {blockIdx.x * kBlockThreads + threadIdx.x, gridDim.x * kBlockThreads}; }
-
-__device__ bool Aborted(const GpuView& gpu) {
-  return __any_sync(kWholeWarp, Acquire(&gpu.halt->abort, Scope::kSystem) != 0) != 0;
-}
-
 // Checks the headers and finds the buffers. One warp does it for the whole call, since the headers are in host memory.
 __device__ Phase OpenCall(const LeaderView& view, const Work& work) {
   const GpuView& gpu = view.gpu;
@@ -24,7 +18,7 @@ __device__ Phase OpenCall(const LeaderView& view, const Work& work) {
   const Header header =
       present && peer != gpu.rank ? PeekHeader(view.desks.At<LeaderDesk>(peer)->header) : CurrentHeader(work);
   // Only an abort lets a stream pass a shut gate. So if there is none by now, the headers were whole and of this call.
-  Fence(Scope::kSystem);
+  Fence(Scope::kGpu);  // No cache holds host memory for these loads, so it is enough that they have completed.
   if (Aborted(gpu)) return kFailed;
   if (__any_sync(kWholeWarp, !(header.signature == work.header.signature)) != 0) {
     ReportFault(gpu, StallKind::kMismatch, 0, true, state.calls + 1, header.signature);
@@ -61,7 +55,7 @@ __device__ Phase JoinCall(const LeaderView& view, const Work& work) {
   return static_cast<Phase>(seen);
 }
 
-// By one warp of the last block to finish. A rank's `ready` is shut before it is let go, or its next could be lost.
+// By one warp of the last block to finish.
 __device__ void FinishRound(const LeaderView& view, bool last) {
   LeaderState& state = *view.state;
   LeaderDesk& desk = *view.desks.At<LeaderDesk>(view.gpu.rank);
@@ -75,59 +69,64 @@ __device__ void FinishRound(const LeaderView& view, bool last) {
   }
   const int peer = static_cast<int>(threadIdx.x);
   const bool lets_go = !failed && peer < view.gpu.size && (last || (Peek(&state.staging_ranks) >> peer & 1U) != 0);
-  if (lets_go) Poke(&desk.ready[peer].state, kGateShut);
   __syncwarp();
-  if (lets_go) Release(&desk.go[peer].state, kGateOpen, Scope::kSystem);  // Pairs with that rank's stream wait.
+  Fence(Scope::kSystem);  // Acquires the other blocks' results, and pairs with the ranks' stream waits.
+  if (lets_go) Poke(&desk.gates[peer].state, kGateOpen);
 }
 
-__global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
-    LeadKernel(const __grid_constant__ LeaderView view, const __grid_constant__ Work work, uint32_t round) {
-  __shared__ Place send[kMaxGpuRanks];
-  __shared__ Place recv[kMaxGpuRanks];
-  __shared__ uint64_t scalars[kMaxGpuRanks];
+struct LeadShared {
+  JobBoard board;
+  Place send[kMaxGpuRanks];
+  Place recv[kMaxGpuRanks];
+  uint64_t scalars[kMaxGpuRanks];
+};
+
+__device__ void Lead(const LeaderView& view, const Work& work, uint32_t round, LeadShared& shared,
+                     const Foreman& foreman) {
   LeaderState& state = *view.state;
-  const bool first_warp = threadIdx.x < kWarp;
-  const bool failed = first_warp && JoinCall(view, work) == kFailed;
-  if (first_warp) {
-    send[threadIdx.x] = state.send[threadIdx.x];
-    recv[threadIdx.x] = state.recv[threadIdx.x];
-    scalars[threadIdx.x] = state.scalars[threadIdx.x];
-  }
-  if (__syncthreads_or(failed ? 1 : 0) != 0) return;
+  if (JoinCall(view, work) == kFailed) return;
+  shared.send[threadIdx.x] = state.send[threadIdx.x];
+  shared.recv[threadIdx.x] = state.recv[threadIdx.x];
+  shared.scalars[threadIdx.x] = state.scalars[threadIdx.x];
+  shared.board.math = {work.type, work.op, shared.scalars};
+  __syncwarp();
 
   // Where no rank turns out to stage, the first round does everything, and the others have only to pass quickly.
   const bool last = round + 1 == work.schedule.chunks;
   const bool direct = state.staging_ranks == 0;
   if (!direct || round == 0) {
     const Piece piece = direct ? Piece{0, work.plan.block_bytes, 0} : work.schedule.At(work.plan, 0, round);
-    CombineRows(WholeGrid(), work, view.leader, view.leaders, piece, Tables{send, recv, scalars});
+    CombineRows(foreman, work, view.leader, view.leaders, piece, Tables{shared.send, shared.recv, shared.scalars});
   }
   if (direct && !last) return;
+  foreman.Wait();
+  if (IsLastBlock(state.finished_blocks)) FinishRound(view, last);
+}
 
-  __syncthreads();
-  if (!first_warp) return;
-  uint32_t finished = 0;
-  if (threadIdx.x == 0 && gridDim.x > 1) {
-    Fence(Scope::kGpu);  // Releases this block's results to the last block,
-    finished = atomicAdd(&state.finished_blocks, 1U);
-    Fence(Scope::kGpu);  // which acquires them here.
-  }
-  if (__shfl_sync(kWholeWarp, finished, 0) == gridDim.x - 1) FinishRound(view, last);
+__global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
+    LeadKernel(const __grid_constant__ LeaderView view, const __grid_constant__ Work work, uint32_t round) {
+  __shared__ LeadShared shared;
+  if (threadIdx.x >= kWarp) return Labour<true>(shared.board);
+  const Foreman foreman(shared.board, Sharing::kGrid);
+  Lead(view, work, round, shared, foreman);
+  foreman.Dismiss();
 }
 
 template <bool kIn>
 __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
     StagingKernel(const __grid_constant__ LeaderView view, const __grid_constant__ Work work, uint32_t round) {
-  __shared__ Place target;
+  __shared__ JobBoard board;
+  if (threadIdx.x >= kWarp) return Labour<false>(board);
+  const Foreman foreman(board, Sharing::kGrid);
   char* scratch = view.scratch.At(view.gpu.rank);
-  if (threadIdx.x == 0) target = kIn ? Place{scratch, true} : Place{work.recv, false};
-  __syncthreads();
+  const Place target = kIn ? Place{scratch, true} : Place{work.recv, false};
   const Piece piece = work.schedule.At(work.plan, 0, round);
   if (kIn) {
-    Stage(WholeGrid(), work, piece, view.gpu.rank, &target, kNoRow);
+    Stage(foreman, work, piece, view.gpu.rank, &target, kNoRow);
   } else {
-    Unstage(WholeGrid(), work, piece, view.gpu.rank, scratch, &target, kNoRow);
+    Unstage(foreman, work, piece, view.gpu.rank, scratch, &target, kNoRow);
   }
+  foreman.Dismiss();
 }
 
 __global__ void ScalarKernel(const __grid_constant__ LeaderView view, const __grid_constant__ Work work,

@@ -65,6 +65,28 @@ __device__ __forceinline__ uint64_t Nanoseconds() {
 constexpr unsigned kWarp = 32;
 constexpr unsigned kWholeWarp = 0xffffffffU;
 
+__device__ __forceinline__ bool LeadsWarp() { return threadIdx.x % kWarp == 0; }
+
+// The bits that any thread of the warp has.
+__device__ __forceinline__ uint32_t AnyOfWarp(uint32_t bits) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_or_sync(kWholeWarp, bits);
+#else
+  for (unsigned other = 1; other < kWarp; other *= 2) bits |= __shfl_xor_sync(kWholeWarp, bits, other);
+  return bits;
+#endif
+}
+
+// By one warp of each block, after a barrier. `finished` starts at 0. With a fence, the last block then acquires what
+// all of them wrote.
+__device__ __forceinline__ bool IsLastBlock(uint32_t& finished) {
+  if (gridDim.x == 1) return true;
+  Fence(Scope::kGpu);
+  const bool last = __any_sync(kWholeWarp, LeadsWarp() && atomicAdd(&finished, 1U) == gridDim.x - 1) != 0;
+  __syncwarp();
+  return last;
+}
+
 }  // namespace yali
 
 #endif  // YALI_KERNELS_CUDA_MEMORY_ORDER_CUH_

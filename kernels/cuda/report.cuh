@@ -10,9 +10,9 @@ namespace yali {
 // By one whole warp, whose thread r brings the signature to record at place r.
 __device__ __forceinline__ void WriteStall(Stall& stall, StallKind kind, uint32_t ranks, bool opened, uint64_t call,
                                            Signature signature) {
-  stall.signatures[threadIdx.x] = signature;
+  stall.signatures[threadIdx.x % kWarp] = signature;
   __syncwarp();
-  if (threadIdx.x != 0) return;
+  if (!LeadsWarp()) return;
   stall.ranks = ranks;
   stall.opened = opened ? 1 : 0;
   stall.call = call;
@@ -24,7 +24,12 @@ __device__ __forceinline__ void WriteStall(Stall& stall, StallKind kind, uint32_
 __device__ __forceinline__ void ReportFault(const GpuView& view, StallKind kind, uint32_t ranks, bool opened,
                                             uint64_t call, Signature signature) {
   WriteStall(view.report->fault, kind, ranks, opened, call, signature);
-  if (threadIdx.x == 0) Release(&view.halt->abort, 1U, Scope::kSystem);
+  if (LeadsWarp()) Release(&view.halt->abort, 1U, Scope::kSystem);
+}
+
+// By one whole warp.
+__device__ __forceinline__ bool Aborted(const GpuView& view) {
+  return __any_sync(kWholeWarp, Acquire(&view.halt->abort, Scope::kSystem) != 0) != 0;
 }
 
 // The header as this rank's kernel sends it: a scalar in device memory is read now.
@@ -32,6 +37,7 @@ __device__ __forceinline__ Header CurrentHeader(const Work& work) {
   Header header = work.header;
   if (work.device_scalar == nullptr) return header;
   header.scalar = 0;
+#pragma unroll 1
   for (uint32_t i = 0; i < work.scalar_bytes; ++i) {
     header.scalar |= uint64_t{static_cast<uint8_t>(work.device_scalar[i])} << (8 * i);
   }

@@ -1,3 +1,4 @@
+#include "kernels/cuda/overlap.cuh"
 #include "kernels/cuda/spin.h"
 #include "kernels/cuda/spin_worker.cuh"
 
@@ -6,89 +7,124 @@ namespace {
 
 enum class Mode : uint8_t { kNarrow, kGate, kWide };
 
-constexpr uint64_t kFailedEpoch = ~uint64_t{0};
+// All but the kernel itself is for the foreman.
+struct Site {
+  const SpinView& view;
+  const Work& work;
+  SpinShared& shared;
+  const Foreman& foreman;
+  uint64_t epoch;
 
-// Every block learns the same epoch: the clock only reaches the next when the last of them has added its share.
-__device__ uint64_t TakeEpoch(SpinState& state) {
-  const uint64_t share = blockIdx.x == 0 ? (uint64_t{1} << kEpochShift) - (gridDim.x - 1) : 1;
-  // NOLINTNEXTLINE(google-runtime-int): atomicAdd's own type
-  const uint64_t clock = atomicAdd(reinterpret_cast<unsigned long long*>(&state.clock), share);
-  return Peek(&state.failed) != 0 ? kFailedEpoch : clock >> kEpochShift;
+  __device__ SpinWorker Worker(uint32_t row) const { return {view, work, shared, foreman, epoch, row}; }
+};
+
+__device__ uint32_t TakeNumber(uint32_t& counter) {
+  return __shfl_sync(kWholeWarp, threadIdx.x == 0 ? atomicAdd(&counter, 1U) : 0, 0);
+}
+
+__device__ void CopyTables(const SpinTables& from, SpinTables& to) {
+  to.send[threadIdx.x] = from.send[threadIdx.x];
+  to.recv[threadIdx.x] = from.recv[threadIdx.x];
+  to.scalars[threadIdx.x] = from.scalars[threadIdx.x];
+  __syncwarp();
+}
+
+// Where no rank stages, blocks need no partners. They share the rank's row out, and only the last of them waits.
+__device__ void CombineWide(const Site& site) {
+  const GpuView& gpu = site.view.gpu;
+  SpinWorker worker = site.Worker(kDoorRow);
+  site.shared.board.sharing = Sharing::kGrid;
+  CombineRows(site.foreman, site.work, gpu.rank, gpu.size, Piece{0, site.work.plan.block_bytes, 0}, worker.tables());
+  site.foreman.Wait();
+  if (!IsLastBlock(site.view.state->counted) || !worker.Intact(true)) return;
+  worker.Post(Flag::kGating, 1);
+  worker.Await(Flag::kGating, 1);
 }
 
 // Whether this block of a wide kernel may take lanes. The first of each rank may. The others do only once every rank
 // has a block on the GPU, and otherwise leave, since they may be what keeps it out. From then on the lowest unfinished
 // lane always has a block on every rank, so no number of communicators can deadlock for want of room.
-__device__ bool Admit(const SpinWorker& door, SpinState& state) {
+__device__ bool Admit(const Site& site) {
   constexpr uint64_t kPatience = 2'000'000;
-  if (SpinWorker::Any(threadIdx.x == 0 && atomicAdd(&state.entered, 1U) == 0)) {
+  const Letters door(site.view, site.work.header.signature, site.epoch, kDoorRow);
+  if (TakeNumber(site.view.state->counted) == 0) {
     door.Knock();
     return true;
   }
   const uint64_t start = Nanoseconds();
-  bool here = door.Knocked();
-  while (!here && Nanoseconds() - start < kPatience) here = door.Knocked();
-  return !SpinWorker::Any(!here);
+  while (__all_sync(kWholeWarp, door.Reached(Flag::kSequence, 0)) == 0) {
+    if (SpinWorker::Any(Nanoseconds() - start > kPatience)) return false;
+  }
+  return true;
 }
 
-__global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
-    SpinKernel(const __grid_constant__ SpinView view, const __grid_constant__ Work work, Mode mode) {
-  __shared__ SpinShared shared;
-  __shared__ uint64_t shared_epoch;
-  __shared__ uint32_t shared_lane;
+__device__ bool RunLane(const Site& site, Mode mode, uint32_t index) {
+  SpinState& state = *site.view.state;
+  SpinWorker worker = site.Worker(mode == Mode::kWide ? kFirstWideRow + index : index);
+  Lane<SpinWorker> lane(worker, site.work, index);
+  if (lane.Open() != Progress::kDone) return false;
+  AdmitNextKernel();
+  if (mode != Mode::kGate) return lane.Finish() == Progress::kDone;
+  CopyTables(site.shared.tables, state.tables);
+  state.direct = lane.direct() ? 1 : 0;
+  state.counted = state.next_lane = 0;
+  return true;
+}
+
+__device__ void Oversee(const SpinView& view, const Work& work, Mode mode, SpinShared& shared, const Foreman& foreman) {
   SpinState& state = *view.state;
-  if (threadIdx.x == 0) shared_epoch = TakeEpoch(state);
-  __syncthreads();
-  const uint64_t epoch = shared_epoch;
-  if (epoch == kFailedEpoch) return;
-  if (mode == Mode::kWide && !Admit(SpinWorker(view, work, shared, epoch, kMaxLanes), state)) return;
-
-  do {
-    uint32_t lane = blockIdx.x;
-    if (mode == Mode::kWide) {
-      if (threadIdx.x == 0) shared_lane = atomicAdd(&state.next_lane, 1U);
-      __syncthreads();
-      lane = shared_lane;
-      if (lane >= work.schedule.lanes) return;
-    }
-    SpinWorker worker(view, work, shared, epoch, lane);
-    if (Lane<SpinWorker>(worker, work, lane).Advance() != Progress::kDone) return;
-  } while (mode == Mode::kWide);
-
-  if (mode == Mode::kGate && threadIdx.x == 0) {
-    ++state.uncounted;
-    state.entered = 0;
-    state.next_lane = 0;
+  const bool wide = mode == Mode::kWide;
+  shared.board.math = {work.type, work.op, shared.tables.scalars};
+  AwaitLastKernel();
+  const uint32_t failed = Peek(&state.failed);
+  const uint32_t direct = Peek(&state.direct);
+  // A wide kernel is of the same epoch as its gate.
+  const uint64_t epoch = wide ? (Peek(&state.clock) - 1) >> kEpochShift : threadIdx.x == 0 ? AdvanceClock(state) : 0;
+  if (wide) CopyTables(state.tables, shared.tables);
+  const Site site{view, work, shared, foreman, __shfl_sync(kWholeWarp, epoch, 0)};
+  if (SpinWorker::Any(failed != 0)) return;
+  if (wide && direct != 0) return CombineWide(site);
+  if (wide && !Admit(site)) return;
+  for (;;) {
+    const uint32_t index = wide ? TakeNumber(state.next_lane) : blockIdx.x;
+    foreman.Wait();  // The last lane's jobs read the tables.
+    if (index >= work.schedule.lanes || !RunLane(site, mode, index) || !wide) return;
   }
 }
 
-cudaError_t Launch(const SpinView& view, const Work& work, Mode mode, cudaStream_t stream) {
+// One kernel for all modes, since each would have its own copy of the arithmetic.
+__global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
+    SpinKernel(const __grid_constant__ SpinView view, const __grid_constant__ Work work, Mode mode) {
+  __shared__ SpinShared shared;
+  if (threadIdx.x >= kWarp) return Labour<true>(shared.board);
+  const Foreman foreman(shared.board);
+  Oversee(view, work, mode, shared, foreman);
+  foreman.Dismiss();
+}
+
+cudaError_t Launch(const SpinView& view, const Work& work, Mode mode, unsigned blocks, cudaStream_t stream) {
   void* arguments[] = {const_cast<SpinView*>(&view), const_cast<Work*>(&work), &mode};
-  return cudaLaunchKernel(reinterpret_cast<const void*>(SpinKernel), dim3(work.schedule.lanes), dim3(kBlockThreads),
-                          arguments, 0, stream);
+  return LaunchKernel(reinterpret_cast<const void*>(SpinKernel), blocks, mode == Mode::kGate ? kWarp : kBlockThreads,
+                      arguments, view.overlaps, stream);
 }
 
 }  // namespace
 
-cudaError_t LoadSpinKernel() {
-  cudaFuncAttributes attributes{};
-  return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(SpinKernel));
+cudaError_t LoadSpinKernel(SpinView& view) {
+  return LoadKernel(reinterpret_cast<const void*>(SpinKernel), view.overlaps);
 }
 
 cudaError_t LaunchNarrow(const SpinView& view, const Work& work, cudaStream_t stream) {
-  return Launch(view, work, Mode::kNarrow, stream);
-}
-
-cudaError_t LaunchGate(const SpinView& view, const Work& work, bool last, cudaStream_t stream) {
-  Work gate = work;
-  gate.plan.rows = 0;
-  gate.schedule = {Algorithm::kOneShot, 1, 1, 0, 0};
-  return Launch(view, gate, last ? Mode::kNarrow : Mode::kGate, stream);
+  return Launch(view, work, Mode::kNarrow, work.schedule.lanes, stream);
 }
 
 cudaError_t LaunchWide(const SpinView& view, const Work& work, cudaStream_t stream) {
-  const cudaError_t error = LaunchGate(view, work, false, stream);
-  return error != cudaSuccess ? error : Launch(view, work, Mode::kWide, stream);
+  Work gate = work;
+  gate.plan.rows = 0;
+  const cudaError_t error = Launch(view, gate, Mode::kGate, 1, stream);
+  // Peers do not care how many blocks there are. Lanes run best with a multiprocessor each, and CombineWide in twos.
+  const unsigned blocks = work.schedule.lanes * (work.header.Staged() ? 1 : kBlocksPerMultiprocessor);
+  return error != cudaSuccess ? error : Launch(view, work, Mode::kWide, blocks, stream);
 }
 
 }  // namespace yali

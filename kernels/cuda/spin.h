@@ -8,44 +8,77 @@
 
 namespace yali {
 
-constexpr uint32_t kMaxLanes = 256;
+// A word and the Stamp of its call. They are written together, so no flag and no fence has to follow the word.
+struct alignas(16) Cell {
+  uint64_t word;
+  uint64_t stamp;
+};
 
-// Each rank holds the letters that it is sent: two for each lane and sender, and a further row for wide kernels.
-constexpr uint64_t LetterBytes(int ranks) { return uint64_t{kMaxLanes + 1} * 2 * ranks * sizeof(Letter); }
+// A Letter, as kernels send it.
+struct alignas(128) SpinLetter {
+  Cell header[sizeof(Header) / sizeof(uint64_t)];
+  Cell flags[2];
+};
+
+// Each rank holds the letters that it is sent: two in each row for each sender. A narrow call has a row for each lane.
+// So has a wide one, after those of its gate and of its door.
+constexpr uint32_t kGateRow = 0;
+constexpr uint32_t kDoorRow = 1;
+constexpr uint32_t kFirstWideRow = 2;
+constexpr uint64_t LetterBytes(int ranks, uint32_t lanes) {
+  return uint64_t{kFirstWideRow + lanes} * 2 * ranks * sizeof(SpinLetter);
+}
 
 constexpr unsigned kEpochShift = 10;
+
+// How a rank reaches all buffers of a call.
+struct SpinTables {
+  Place send[kMaxGpuRanks];
+  Place recv[kMaxGpuRanks];
+  uint64_t scalars[kMaxGpuRanks];
+};
 
 // In this rank's own GPU memory, so that a graph's replays count on. It starts as zeros, but for the first two fields.
 struct SpinState {
   uint64_t clock;      // The epoch, above kEpochShift. The blocks of a kernel add exactly one epoch between them.
   uint64_t uncounted;  // The epoch less the number of calls.
   uint32_t failed;     // Once set, no kernel of this rank writes a letter again.
-  uint32_t entered;    // Blocks of the wide kernel that have started.
+  uint32_t warned;     // The last call that was reported as slow, or all ones for the present group of transfers.
+  // What a gate leaves for its wide kernel.
+  uint32_t direct;   // Whether no rank stages.
+  uint32_t counted;  // Blocks that have finished if so, and otherwise those that have started.
   uint32_t next_lane;
-  uint32_t warned;  // The last call that was reported as slow, or all ones for the present group of transfers.
+  SpinTables tables;
 };
 
 struct SpinView {
   GpuView gpu;
   Strided letters;
   Strided inboxes;  // Two for each sender.
+  Strided trays;    // Two, in which calls with a shortcut stage.
   Strided rings;
   uint64_t inbox_bytes;
+  uint64_t tray_bytes;
   uint64_t timeout_nanoseconds;
   uint64_t slow_nanoseconds;
   SpinState* state;
+  bool overlaps;  // Whether the kernels may start before the last has ended.
 };
 
-cudaError_t LoadSpinKernel();
+// These clear `view.overlaps` if their kernel cannot.
+cudaError_t LoadSpinKernel(SpinView& view);
+cudaError_t LoadOneShotKernel(SpinView& view);
 
-// Every lane gets a block, and all of them must fit on the GPU beside those of its other ranks and communicators.
+// For these two, every lane gets a block, and all of them must fit on the GPU beside those of its other ranks and
+// communicators.
+cudaError_t LaunchOneShot(const SpinView& view, const Work& work, cudaStream_t stream);
 cudaError_t LaunchNarrow(const SpinView& view, const Work& work, cudaStream_t stream);
 
 // Exchanges the call's header with every peer and moves nothing. Only the last kernel of a call counts as one.
 cudaError_t LaunchGate(const SpinView& view, const Work& work, bool last, cudaStream_t stream);
 
 // For many lanes. One block waits for the peers, so that a late rank still finds the GPU free for its own work. Then
-// as many blocks as find room take the lanes in turn, and one is enough to finish them.
+// as many blocks as find room do the work, and one is enough to finish it.
 cudaError_t LaunchWide(const SpinView& view, const Work& work, cudaStream_t stream);
 
 }  // namespace yali

@@ -1,4 +1,4 @@
-// The wait of a spinning kernel, and every way in which it ends. One warp runs all of this, a thread for each rank.
+// The wait of a spinning kernel, and every way in which it ends. One whole warp runs all of this.
 #ifndef YALI_KERNELS_CUDA_SPIN_WAIT_CUH_
 #define YALI_KERNELS_CUDA_SPIN_WAIT_CUH_
 
@@ -12,6 +12,7 @@ struct Waiter {
   const SpinView* view;
   uint64_t epoch;  // Or a transfer's number.
   Signature signature;
+  bool lenient;  // Only the going of a rank that is missing ends the wait, and not that of any rank.
 
   __device__ __forceinline__ uint64_t Call() const {
     if (signature.pairwise()) return epoch;
@@ -23,7 +24,7 @@ struct Waiter {
 static __device__ __noinline__ void GiveUp(Waiter waiter, StallKind kind, uint32_t ranks, bool opened) {
   constexpr uint64_t kLongestHold = 60'000'000'000;
   const SpinView& view = *waiter.view;
-  const uint32_t earlier = threadIdx.x == 0 ? atomicExch(&view.state->failed, 1U) : 0;
+  const uint32_t earlier = LeadsWarp() ? atomicExch(&view.state->failed, 1U) : 0;
   if (__any_sync(kWholeWarp, earlier != 0)) return;
   if (kind != StallKind::kNone) ReportFault(view.gpu, kind, ranks, opened, waiter.Call(), waiter.signature);
   const uint64_t start = Nanoseconds();
@@ -42,8 +43,7 @@ static __device__ __noinline__ StallKind LookUp(Waiter waiter, uint64_t start, u
   if (__any_sync(kWholeWarp, static_cast<uint32_t>(halt) != 0 || Peek(&view.state->failed) != 0)) {
     return StallKind::kNone;
   }
-  const bool pairwise = waiter.signature.pairwise();
-  if (__any_sync(kWholeWarp, (halt >> 32U & (pairwise ? missing : ~0U)) != 0)) {
+  if (__any_sync(kWholeWarp, (halt >> 32U & (waiter.lenient ? missing : ~0U)) != 0)) {
     // Each reader gets its own copy of a flag, and this rank's may still be on a link after the other's has arrived.
     constexpr uint64_t kLongestFlight = 5'000'000;
     for (const uint64_t seen = Nanoseconds(); Nanoseconds() - seen < kLongestFlight;) __nanosleep(100'000);
@@ -52,8 +52,8 @@ static __device__ __noinline__ StallKind LookUp(Waiter waiter, uint64_t start, u
   }
   if (__any_sync(kWholeWarp, waited > view.timeout_nanoseconds)) return StallKind::kTimeout;
   if (__any_sync(kWholeWarp, waited > view.slow_nanoseconds)) {
-    const uint32_t call = pairwise ? ~0U : static_cast<uint32_t>(waiter.Call());
-    if (__any_sync(kWholeWarp, threadIdx.x == 0 && atomicExch(&view.state->warned, call) != call)) {
+    const uint32_t call = waiter.signature.pairwise() ? ~0U : static_cast<uint32_t>(waiter.Call());
+    if (__any_sync(kWholeWarp, LeadsWarp() && atomicExch(&view.state->warned, call) != call)) {
       WriteStall(view.gpu.report->slow, StallKind::kSlow, missing, opened, waiter.Call(), waiter.signature);
       __syncwarp();
     }
@@ -64,13 +64,13 @@ static __device__ __noinline__ StallKind LookUp(Waiter waiter, uint64_t start, u
 // The host's memory is far away, so a short wait never reads it.
 constexpr uint32_t kPollsPerLook = 256;
 
-// Until `arrived` holds on every thread.
-template <typename Arrived>
-__device__ __forceinline__ bool SpinUntil(const Waiter& waiter, bool opened, const Arrived& arrived) {
+// Until `look` gives 0. It gives all threads the same bit for each rank that is missing.
+template <typename Look>
+__device__ __forceinline__ bool SpinUntil(const Waiter& waiter, bool opened, const Look& look) {
   StallKind ending = StallKind::kSlow;
   uint64_t start = 0;
   for (uint32_t polls = 1;; ++polls) {
-    const uint32_t missing = __ballot_sync(kWholeWarp, !arrived());
+    const uint32_t missing = look();
     if (missing == 0) return true;
     if (ending != StallKind::kSlow) {
       GiveUp(waiter, ending, missing, opened);

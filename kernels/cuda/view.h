@@ -10,6 +10,8 @@ namespace yali {
 // Two blocks of this many threads fit on a multiprocessor.
 constexpr unsigned kBlockThreads = 512;
 constexpr unsigned kBlocksPerMultiprocessor = 2;
+// All but the first warp move bytes.
+constexpr unsigned kCrewThreads = kBlockThreads - 32;
 
 struct GpuView {
   int rank;

@@ -3,8 +3,19 @@
 #include <utility>
 
 #include "kernels/host/hands.h"
+#include "kernels/one_shot.h"
 
 namespace yali {
+namespace {
+
+// The part of a header that every algorithm has.
+void WriteOpening(const Work& work, Header& header) {
+  header.signature = work.header.signature;
+  header.scalar = work.header.scalar;
+  if (work.device_scalar != nullptr) memcpy(&header.scalar, work.device_scalar, work.scalar_bytes);
+}
+
+}  // namespace
 
 HostWorker::HostWorker(int rank, std::vector<HostPost> posts, const Region* regions, Halt* halt, uint64_t epoch)
     : rank_(rank),
@@ -14,31 +25,63 @@ HostWorker::HostWorker(int rank, std::vector<HostPost> posts, const Region* regi
       send_(posts_.size()),
       recv_(posts_.size()),
       scalars_(posts_.size()),
-      epoch_(epoch) {}
+      epoch_(epoch) {
+  for (const HostPost& post : posts_) {
+    for (const int turn : {0, 1}) inboxes_[turn].push_back({post.letters[turn] + kOneShotLetterBytes, false});
+  }
+}
 
-void HostWorker::Begin(const Work& work) {
+Progress HostWorker::Begin(const Work& work) {
   ++epoch_;
   awaited_.reset();
-  lane_.emplace(*this, work, 0);
+  work_ = &work;
+  cursor_ = {};
+  if (work.schedule.algorithm != Algorithm::kOneShot) return Advance();
+  Shoot();
+  // Ringing waits for the stamp to reach the peers. Put off, it lets their letters travel here at the same time.
+  const Progress progress = Gather();
+  posts_[rank_].bell->RingAfterRelease();
+  return progress;
 }
 
 Progress HostWorker::Advance() {
-  const Progress progress = lane_->Advance();
-  if (std::exchange(ring_owed_, false)) posts_[rank_].bell->RingAfterRelease();
+  if (work_->schedule.algorithm == Algorithm::kOneShot) return Gather();
+  Lane<HostWorker> lane(*this, *work_, 0, cursor_);
+  const Progress progress = lane.Advance();
+  cursor_ = lane.cursor();
   return progress;
+}
+
+void HostWorker::Shoot() {
+  const Work& work = *work_;
+  const Place* inbox = &inboxes_[epoch_ % 2][rank_];
+  crew_.Copy(work.send, Places(inbox, {0, 1, 0, 0}, {}), SendBytes(work.plan, rank_));
+  Letter& letter = LetterOf(rank_);
+  WriteOpening(work, letter.header);
+  std::atomic_ref(letter.stamp).store(Stamp(epoch_), std::memory_order_release);  // Pairs with Arrived.
+}
+
+// No rank touches a peer's buffers, so no second round has to say when it has finished with them.
+Progress HostWorker::Gather() {
+  const Work& work = *work_;
+  if (const Progress headers = AwaitHeaders(work); headers != Progress::kDone) return headers;
+  const auto [readers, writers] = OneShotOf(work.plan, rank_);
+  const Places from(inboxes_[epoch_ % 2].data(), {writers.first, writers.count, rank_ * readers.stride, 0}, {});
+  const Place result{work.recv, false};
+  for (int index = 0; index < writers.count; ++index) {
+    const Places to(&result, {0, 1, index * writers.stride, 0}, {});
+    if (work.op != RedOp::kCopy) {
+      crew_.Reduce(from, to, work.plan.block_bytes, {work.type, work.op, scalars_.data()});
+      break;
+    }
+    crew_.Copy(from[index], to, work.plan.block_bytes);
+  }
+  return Progress::kDone;
 }
 
 void HostWorker::Announce(const Work& work) {
   Letter& letter = LetterOf(rank_);
-  letter.header.signature = work.header.signature;
-  letter.header.scalar = work.header.scalar;
-  if (work.device_scalar != nullptr) memcpy(&letter.header.scalar, work.device_scalar, work.scalar_bytes);
-  if (work.schedule.algorithm == Algorithm::kOneShot) {
-    // Ringing waits for this store to reach the peers. Put off, it lets their letters travel here at the same time.
-    std::atomic_ref(letter.stamp).store(Stamp(epoch_), std::memory_order_release);  // Pairs with Arrived.
-    ring_owed_ = true;
-    return;
-  }
+  WriteOpening(work, letter.header);
   letter.header.send = work.header.send;
   letter.header.recv = work.header.recv;
   for (uint32_t& flag : letter.flags) std::atomic_ref(flag).store(0, std::memory_order_relaxed);

@@ -25,15 +25,13 @@ constexpr uint64_t kOneShotLetterBytes = offsetof(Letter, header) + offsetof(Hea
 
 class HostWorker {
  public:
-  static constexpr bool kPushes = false;
-
   HostWorker(int rank, std::vector<HostPost> posts, const Region* regions, Halt* halt, uint64_t epoch);
 
   // `work` must outlive the call.
-  void Begin(const Work& work);
-  Progress Advance();
+  Progress Begin(const Work& work);
 
   // After kBlocked.
+  Progress Advance();
   std::vector<int> Missing() const;
   bool Opened() const { return awaited_.has_value(); }
   // Whether the wait is over, which is much quicker to ask than Advance.
@@ -64,7 +62,6 @@ class HostWorker {
   Letter& LetterOf(int rank) const { return *reinterpret_cast<Letter*>(posts_[rank].letters[epoch_ % 2]); }
   Header HeaderOf(int rank) const { return LetterOf(rank).header; }
   char* Ring(int rank) const { return posts_[rank].ring; }
-  char* Inbox(int /*reader*/, int writer) const { return posts_[writer].letters[epoch_ % 2] + kOneShotLetterBytes; }
 
   template <typename Function>
   void EachRank(const Function& function) const {
@@ -74,6 +71,9 @@ class HostWorker {
   static void Sync() {}
   bool FailIfStale(int rank);
   bool Intact(bool last) const;
+
+  void Shoot();
+  Progress Gather();
 
   void Announce(const Work& work);
   void Post(Flag flag, uint32_t value);
@@ -91,13 +91,14 @@ class HostWorker {
   std::vector<Place> recv_;
   std::vector<uint64_t> scalars_;
   Place own_[2]{};
+  std::vector<Place> inboxes_[2];  // The one-shot data behind each letter.
 
   uint64_t epoch_;
-  std::optional<Lane<HostWorker>> lane_;
+  const Work* work_ = nullptr;
+  Cursor cursor_{};
   std::optional<Flag> awaited_;  // Empty while the headers are awaited.
   uint32_t awaited_value_ = 0;
   int arrived_ = 0;  // Ranks below this one have.
-  bool ring_owed_ = false;
   StallKind fault_ = StallKind::kNone;
   int stale_rank_ = 0;
 };

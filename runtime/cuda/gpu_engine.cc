@@ -147,6 +147,7 @@ class GpuEngine final : public Engine {
     const OnGpu scope(gpu_);
     if (!siblings_.empty()) YALI_TRY(CheckOwnStream(stream));
     YALI_TRY(order_.Before(stream));
+    if (order_.any_graph()) executor_->ExpectReplays();
     const bool switched = multicast_ != nullptr && multicast_->Takes(work);
     YALI_TRY(switched ? multicast_->Enqueue(work, stream) : executor_->Enqueue(work, stream));
     return order_.After(stream);

@@ -24,6 +24,8 @@ class GpuExecutor {
   // spins.
   virtual Status Start(const Gpu& gpu, const GpuScratch& scratch) = 0;
   virtual Status Enqueue(const Work& work, cudaStream_t stream) = 0;
+  // From now on, calls that were captured may run between any two others.
+  virtual void ExpectReplays() {}
   // Where each rank stages. No peer touches a rank's ring between that rank's calls.
   virtual Strided rings() const = 0;
 

@@ -43,7 +43,7 @@ Status GpuTransfers::Enqueue(const Shipment& shipment, cudaStream_t stream) cons
   StreamBatch batch;
   const uint32_t steps = CountSteps(shipment);
   for (uint32_t step = 0; step < steps; ++step) {
-    step == 0 ? batch.Write(own.wanted, peers) : batch.Pass(own.gate);
+    step == 0 ? batch.Write(own.wanted, peers) : batch.Await(own.gate, kGateOpen);
     batch.Write(own.gate.state, kGateShut);
     YALI_TRY(batch.Flush(stream));
     YALI_TRY(launch({.first = step == 0, .last = step + 1 == steps, .rings = true}));
@@ -51,7 +51,7 @@ Status GpuTransfers::Enqueue(const Shipment& shipment, cudaStream_t stream) cons
   return {};
 }
 
-void GpuTransfers::ReleaseStream() const { std::atomic_ref(doorbell().gate.aborted).store(1); }
+void GpuTransfers::ReleaseStream() const { std::atomic_ref(doorbell().gate.aborted).store(kGateOpen); }
 
 void GpuTransfers::Tick() {
   // So that the kernel's own clock has passed the limit too.

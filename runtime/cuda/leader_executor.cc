@@ -60,6 +60,8 @@ class LeaderExecutor final : public GpuExecutor {
     return {};
   }
 
+  void ExpectReplays() override { replays_ = true; }
+
   void Wake(bool failed) override {
     if (failed) watch_.ReleaseStreams();
   }
@@ -78,18 +80,21 @@ class LeaderExecutor final : public GpuExecutor {
 
   unsigned Blocks(const Work& work) const {
     const uint64_t bytes = work.schedule.chunk_bytes * work.plan.rows * work.plan.columns;
-    return std::min<uint64_t>(DivideUp(bytes, uint64_t{kBlockThreads} * 32),
+    return std::min<uint64_t>(DivideUp(bytes, uint64_t{kCrewThreads} * 32),
                               uint64_t{kBlocksPerMultiprocessor} * parts_.placement.multiprocessors);
   }
 
   // A sole leader's kernel has its header as an argument, and only the watch reads the signature.
   Status WriteHeader(const Work& work, bool sole_leader, cudaStream_t stream) {
     Header& header = Desk(rank_).header;
-    batch_.Write(header.signature.shape, work.header.signature.shape);
-    batch_.Write(header.signature.count, work.header.signature.count);
+    const auto write = [&](uint64_t& word, uint64_t& written, uint64_t value) {
+      if (std::exchange(written, value) != value || replays_) batch_.Write(word, value);
+    };
+    write(header.signature.shape, written_.signature.shape, work.header.signature.shape);
+    write(header.signature.count, written_.signature.count, work.header.signature.count);
     if (sole_leader) return {};
-    batch_.Write(header.send, work.header.send);
-    batch_.Write(header.recv, work.header.recv);
+    write(header.send, written_.send, work.header.send);
+    write(header.recv, written_.recv, work.header.recv);
     if (work.op != RedOp::kPreMulSum) return {};
     if (work.device_scalar != nullptr) return Check(LaunchScalar(view_, work, stream), kLaunching);
     batch_.Write(header.scalar, work.header.scalar);
@@ -97,15 +102,12 @@ class LeaderExecutor final : public GpuExecutor {
   }
 
   void Arrive() {
-    for (const int leader : leaders_) batch_.Write(Desk(leader).go[rank_].state, kGateAwaited);
-    for (const int leader : leaders_) {
-      if (leader != rank_) batch_.Write(Desk(leader).ready[rank_].state, kGateOpen);
-    }
+    for (const int leader : leaders_) batch_.Write(Desk(leader).gates[rank_].state, kGateAwaited);
   }
 
   Status Lead(const Work& work, uint32_t round, unsigned blocks, cudaStream_t stream) {
     for (int peer = 0; peer < parts_.links.size(); ++peer) {
-      if (peer != rank_) batch_.Pass(Desk(rank_).ready[peer]);
+      if (peer != rank_) batch_.Await(Desk(rank_).gates[peer], kGateAwaited);
     }
     YALI_TRY(batch_.Flush(stream));
     return Check(LaunchLead(view_, work, round, blocks, stream), kLaunching);
@@ -114,7 +116,7 @@ class LeaderExecutor final : public GpuExecutor {
   // A leader's own kernel is ahead of it on the stream. It still waits at its gate if a failure has to hold the stream.
   Status AwaitLeaders(cudaStream_t stream) {
     for (const int leader : leaders_) {
-      if (leader != rank_ || parts_.facts[rank_].HoldsStreams()) batch_.Pass(Desk(leader).go[rank_]);
+      if (leader != rank_ || parts_.facts[rank_].HoldsStreams()) batch_.Await(Desk(leader).gates[rank_], kGateOpen);
     }
     return batch_.Flush(stream);
   }
@@ -126,6 +128,9 @@ class LeaderExecutor final : public GpuExecutor {
   LeaderWatch watch_;
   LeaderView view_{};
   StreamBatch batch_;
+  // A write costs the stream over a microsecond. So calls write only what has changed, until a graph may run between.
+  Header written_{};
+  bool replays_ = false;
 };
 
 }  // namespace

@@ -14,18 +14,23 @@ class SpinExecutor final : public GpuExecutor {
   explicit SpinExecutor(const EngineParts& parts) : parts_(parts) { ++live_executors; }
   ~SpinExecutor() override { --live_executors; }
 
-  uint64_t scratch_bytes() const override { return RingOffset() + parts_.tuning.ring; }
-  uint64_t zeroed_bytes() const override { return LetterBytes(parts_.links.size()); }
+  uint64_t scratch_bytes() const override { return zeroed_bytes() + 2 * parts_.tuning.tray + parts_.tuning.ring; }
+  uint64_t zeroed_bytes() const override { return InboxOffset() + 2 * parts_.tuning.inbox * parts_.links.size(); }
   Strided rings() const override { return view_.rings; }
 
   Status Start(const Gpu& gpu, const GpuScratch& scratch) override {
     static_assert(sizeof(SpinState) <= GpuScratch::kStateBytes);
     view_ = ViewForWaits(parts_, scratch, reinterpret_cast<SpinState*>(scratch.state()));
     view_.letters = scratch.collectives();
-    view_.inboxes = scratch.collectives().Plus(zeroed_bytes());
-    view_.rings = scratch.collectives().Plus(RingOffset());
+    view_.inboxes = scratch.collectives().Plus(InboxOffset());
+    view_.trays = scratch.collectives().Plus(zeroed_bytes());
+    view_.tray_bytes = parts_.tuning.tray;
+    view_.rings = view_.trays.Plus(2 * view_.tray_bytes);
     view_.inbox_bytes = parts_.tuning.inbox;
-    YALI_TRY(Check(LoadSpinKernel(), "load Yali's kernels on this GPU"));
+    view_.overlaps = true;
+    for (const auto load : {LoadSpinKernel, LoadOneShotKernel}) {
+      YALI_TRY(Check(load(view_), "load Yali's kernels on this GPU"));
+    }
     SpinState state{};
     state.clock = parts_.hooks.first_epoch << kEpochShift;
     state.uncounted = parts_.hooks.first_epoch;
@@ -35,8 +40,10 @@ class SpinExecutor final : public GpuExecutor {
   }
 
   Status Enqueue(const Work& work, cudaStream_t stream) override {
-    const bool wide = work.schedule.lanes > parts_.tuning.narrow_lanes;
-    return Check(wide ? LaunchWide(view_, work, stream) : LaunchNarrow(view_, work, stream), "launch the kernel");
+    const auto launch = work.schedule.algorithm == Algorithm::kOneShot     ? LaunchOneShot
+                        : work.schedule.lanes > parts_.tuning.narrow_lanes ? LaunchWide
+                                                                           : LaunchNarrow;
+    return Check(launch(view_, work, stream), "launch the kernel");
   }
 
   const SpinView* spin_view() const override { return &view_; }
@@ -46,7 +53,7 @@ class SpinExecutor final : public GpuExecutor {
   void Tick() override {}
 
  private:
-  uint64_t RingOffset() const { return zeroed_bytes() + 2 * parts_.tuning.inbox * parts_.links.size(); }
+  uint64_t InboxOffset() const { return LetterBytes(parts_.links.size(), parts_.tuning.wide_lanes); }
 
   const EngineParts parts_;
   SpinView view_{};

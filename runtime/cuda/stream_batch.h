@@ -14,9 +14,9 @@ class StreamBatch {
   void Write(uint32_t& word, uint32_t value) { Add(CU_STREAM_MEM_OP_WRITE_VALUE_32, &word).writeValue.value = value; }
   void Write(uint64_t& word, uint64_t value) { Add(CU_STREAM_MEM_OP_WRITE_VALUE_64, &word).writeValue.value64 = value; }
 
-  void Pass(Gate& gate) {
+  void Await(Gate& gate, uint32_t state) {
     auto& wait = Add(CU_STREAM_MEM_OP_WAIT_VALUE_64, &gate).waitValue;
-    wait.value64 = kGateMask;
+    wait.value64 = state | uint64_t{state} << 32U;
     wait.flags = CU_STREAM_WAIT_VALUE_AND;
   }
 

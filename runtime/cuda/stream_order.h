@@ -31,6 +31,7 @@ class StreamOrder {
   static Status CheckAlike(std::span<const cudaStream_t> streams);
 
   Status WaitForAll() const;
+  bool any_graph() const { return any_graph_; }
 
   // From any thread. CUDA has no way to ask this of all streams; it sees those that wait for the default stream, and a
   // capture that holds a call of this communicator.

@@ -1,4 +1,5 @@
 // Calls keep their order and their results across streams, threads, communicators and graphs.
+#include <random>
 #include <thread>
 
 #include "tests/support/workbench.h"
@@ -166,6 +167,50 @@ TEST_P(GraphTest, TheHeapIsRefusedDuringCaptureAndNothingIsHarmed) {
     EXPECT_TRUE(counters.SummedMore(1));
     EXPECT_TRUE(Gave(yaliMemFree(comm.get(), block), comm.get()));
     rank.Meet();
+  });
+}
+
+// Each call takes the last one's result, with nothing between them, and their algorithms vary. Element i of rank r is
+// always some multiple of 2 i + 1, so it is enough to follow one factor for each rank and size.
+TEST_P(OrderingTest, CallsOfEverySizeFeedEachOtherBackToBack) {
+  constexpr int kRanks = 3;
+  Run(kRanks, [](Rank& rank) {
+    const size_t most = rank.gpu() ? 3 * kMiB : kMiB / 16;
+    const std::vector<size_t> counts = {3, 177, most / 100, most / 20, most / 6, most / 2, most};
+    const Comm comm = rank.Init();
+    for (const int shared_ranks : {0, 1, kRanks}) {
+      char* shared = rank.Allocate(comm.get(), MemoryKind::kShared, 4 * most);
+      char* buffer = rank.rank() < shared_ranks ? shared : rank.Allocate(MemoryKind::kOrdinary, 4 * most);
+      std::vector<uint32_t> words(most);
+      for (uint32_t i = 0; i < most; ++i) words[i] = (2 * i + 1) * (rank.rank() + 1);
+      rank.Copy(buffer, words.data(), 4 * most);
+      std::vector factors(counts.size(), std::array<uint32_t, kRanks>{1, 2, 3});
+      std::mt19937 random(shared_ranks);
+      const auto calls = [&] {
+        for (int call = 0; call < 150; ++call) {
+          const size_t which = random() % counts.size();
+          const int root = static_cast<int>(random() % (2 * kRanks));  // Past the ranks, it stands for all.
+          const size_t count = counts[which];
+          EXPECT_EQ(root < kRanks
+                        ? yaliReduce(buffer, buffer, count, yaliUint32, yaliSum, root, comm.get(), rank.stream())
+                        : yaliAllReduce(buffer, buffer, count, yaliUint32, yaliSum, comm.get(), rank.stream()),
+                    yaliSuccess);
+          for (auto& of_ranks : std::span(factors).first(which + 1)) {
+            const uint32_t sum = of_ranks[0] + of_ranks[1] + of_ranks[2];
+            root < kRanks ? void(of_ranks[root] = sum) : of_ranks.fill(sum);
+          }
+        }
+      };
+      calls();
+      if (rank.gpu()) rank.Capture(calls)(rank.stream());
+      ASSERT_TRUE(Gave(rank.Outcome(yaliSuccess, comm.get()), comm.get()));
+      rank.Copy(words.data(), buffer, 4 * most);
+      size_t wrong = 0;
+      for (uint32_t i = 0, which = 0; i < most; which += ++i == counts[which] ? 1 : 0) {
+        wrong += words[i] != (2 * i + 1) * factors[which][rank.rank()] ? 1 : 0;
+      }
+      EXPECT_EQ(wrong, 0);
+    }
   });
 }
 

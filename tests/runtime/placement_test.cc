@@ -5,6 +5,7 @@
 
 #include <random>
 
+#include "kernels/halt.h"
 #include "runtime/tuning.h"
 #include "tests/bootstrap/job.h"
 
@@ -71,13 +72,19 @@ TEST(TuningTest, EveryScheduleCoversItsCallAndFitsItsScratch) {
         tuning, Signature::Of(collective, count, static_cast<DataType>(random() % kDataTypes), RedOp::kSum), ranks);
     SCOPED_TRACE(round);
     ASSERT_GE(plan.rows * plan.block_bytes, plan.total_bytes);
-    ASSERT_GE(schedule.chunks * schedule.chunk_bytes, plan.block_bytes);
-    ASSERT_EQ(schedule.chunk_bytes % 16, 0);
     ASSERT_TRUE(schedule.lanes >= 1 && schedule.lanes <= schedule.chunks && schedule.lanes <= 256);
-    const bool one_shot = schedule.algorithm == Algorithm::kOneShot;
-    ASSERT_LE(schedule.ScratchBytes(plan), one_shot ? tuning.inbox : tuning.ring);
-    ASSERT_TRUE(!one_shot || schedule.chunks == schedule.lanes);
-    ASSERT_LE(tuning.ring + 2 * tuning.inbox * (kind == 0 ? 1 : ranks), scratch);
+    ASSERT_LE(schedule.lanes, std::max(tuning.wide_lanes, 1U));
+    if (schedule.algorithm == Algorithm::kOneShot) {
+      ASSERT_LE(kind == 0 ? plan.total_bytes : 2 * RoundUp(plan.block_bytes, 8), tuning.inbox);
+      ASSERT_TRUE(kind == 0 || count == 0 || ranks <= kMaxOneShotGpuRanks);
+      ASSERT_LE(schedule.lanes, tuning.narrow_lanes);
+    } else {
+      ASSERT_GE(schedule.chunks * schedule.chunk_bytes, plan.block_bytes);
+      ASSERT_EQ(schedule.chunk_bytes % 16, 0);
+      ASSERT_LE(schedule.ScratchBytes(plan), schedule.shortcut ? tuning.tray : tuning.ring);
+      ASSERT_TRUE(!schedule.shortcut || (schedule.chunks == schedule.lanes && schedule.lanes <= tuning.narrow_lanes));
+    }
+    ASSERT_LE(tuning.ring + 2 * tuning.tray + 2 * tuning.inbox * (kind == 0 ? 1 : ranks), scratch);
     const WireShape& wires = tuning.wires.shape;
     ASSERT_TRUE(wires.chunk_bytes >= 128 && wires.chunk_bytes % 128 == 0 && wires.lanes >= 1);
     ASSERT_LE((ranks - 1) * wires.lanes * wires.RingBytes(), kind == 0 ? scratch / 4 : tuning.ring);
@@ -108,7 +115,7 @@ TEST(TuningTest, TheAlgorithmFollowsTheSizeUnlessItIsForced) {
   EXPECT_EQ(algorithm(ForcedAlgorithm::kNone, 256 << 20), Algorithm::kRing);
   EXPECT_EQ(algorithm(ForcedAlgorithm::kRing, 1024), Algorithm::kRing);
   EXPECT_EQ(algorithm(ForcedAlgorithm::kTwoShot, 256 << 20), Algorithm::kTwoShot);
-  EXPECT_EQ(algorithm(ForcedAlgorithm::kOneShot, 400 << 10), Algorithm::kOneShot);
+  EXPECT_EQ(algorithm(ForcedAlgorithm::kOneShot, 200 << 10), Algorithm::kOneShot);
   EXPECT_EQ(algorithm(ForcedAlgorithm::kOneShot, 256 << 20), Algorithm::kRing);
 }
 
