@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "if_mpich", "if_openmpi", "yali_binary")
+load("//tools/build:defs.bzl", "cuda_library", "if_mpich", "if_openmpi", "yali_binary")
 
 package(default_visibility = ["//tests:__subpackages__"])
 
@@ -31,8 +31,22 @@ yali_binary(
     deps = ["//runtime:yali"],
 )
 
+cuda_library(
+    name = "race_floor_main",
+    srcs = ["race_floor.cu"],
+    deps = ["//runtime:headers"],
+)
+
+yali_binary(
+    name = "race_floor",
+    deps = [
+        ":race_floor_main",
+        "//runtime:yali",
+    ],
+)
+
 filegroup(
     name = "programs",
-    srcs = ["compare.py"],
+    srcs = glob(["*.py"]),
     data = [":start_yali"] + [":%s_%s" % (program, flavour) for program in ("race", "start") for flavour in FLAVOURS],
 )

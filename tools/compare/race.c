@@ -1,5 +1,5 @@
 /* Times MPI's float32 sum and Yali's in turns, in the same processes. Usage: mpirun race SECONDS BYTES...
- * For each size and contestant, rank 0 prints "BYTES NAME MICROSECONDS". SECONDS is roughly what each of those takes.
+ * For each size and contestant, rank 0 prints "host BYTES NAME MICROSECONDS". Each of those takes about SECONDS.
  */
 #include <mpi.h>
 #include <stdint.h>
@@ -98,7 +98,7 @@ static void Race(struct Contestant* all, size_t bytes, double seconds) {
   }
   for (struct Contestant* one = all; one < all + kContestants && rank == 0; ++one) {
     qsort(one->seconds, kRounds, sizeof(double), Ascending);
-    printf("%zu %s %.3f\n", bytes, one->name, one->seconds[kRounds / 2] * 1e6);
+    printf("host %zu %s %.3f\n", bytes, one->name, one->seconds[kRounds / 2] * 1e6);
   }
 }
 

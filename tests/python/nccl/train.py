@@ -113,6 +113,7 @@ def main() -> None:
     losses, seconds = [], []
     for number in range(options.steps):
         if dist.get_rank() == options.kill and number == options.steps // 2:
+            print(f"rank {options.kill} is about to be killed", flush=True)
             os.kill(os.getpid(), signal.SIGKILL)
         start = time.perf_counter()
         optimizer.zero_grad()
