@@ -1,67 +1,23 @@
-// The collectives across hosts, a chunk at a time. Where one reduces, each host first does so among its own ranks, and
-// the hosts' partial results are then folded in host order. No chunk's size has a say in that order.
+// How a collective across hosts opens, and those whose buffers have a block for each rank, a chunk at a time.
 #include "runtime/hosts/relay.h"
 
 namespace yali {
 namespace {
 
 constexpr uint64_t kWidestElement = 8;
-// Up to this size, sending a host's partial result to all hosts costs less than a second trip over the network.
-constexpr uint64_t kOneTripBytes = 64 << 10;
 
-// A buffer that the rank does not use may be null.
-template <typename Byte>
-Byte* Plus(Byte* pointer, uint64_t bytes) {
-  return pointer == nullptr ? nullptr : pointer + bytes;
-}
-
-// The largest multiple of `unit` up to `most`, unless that would waste much.
-uint64_t Trim(uint64_t most, uint64_t unit) { return most >= 4 * unit ? most / unit * unit : most; }
+// A rank's block should stay in its cache from one step to the next, unless that makes its messages small.
+uint64_t HostChunkBytes(const Hosts& hosts) { return uint64_t{256 << 10} * hosts.widest() * hosts.count(); }
 
 }  // namespace
 
-// On the host a chunk should stay in the cache from one step to the next.
 RelayScratch::RelayScratch(const Hosts& hosts, uint64_t budget, bool on_host)
-    : chunk_bytes(RoundUp(std::clamp<uint64_t>(budget / 5, 64 << 10, on_host ? 2 << 20 : 16 << 20), 512)),
+    : chunk_bytes(
+          RoundUp(std::clamp<uint64_t>(budget / 6, 64 << 10, on_host ? HostChunkBytes(hosts) : UINT64_MAX), 512)),
       partial(stage + chunk_bytes),
-      result(partial + chunk_bytes),
+      result(partial + 2 * chunk_bytes),
       inbox(result + chunk_bytes),
       turns(inbox + 2 * chunk_bytes + kWidestElement * hosts.widest() * (hosts.count() + 1)) {}
-
-// A reduction in three parts, of which only the middle one is spread over ranks. Narrow floats are float32 throughout
-// that part, and so round once. Their maximum and minimum are exact as they are.
-struct CollectiveRelay::Arithmetic {
-  Arithmetic(const Work& call, int ranks) : work(call), ranks(ranks) {
-    if (work.op == RedOp::kCopy) return;
-    const bool narrow = work.type == DataType::kFloat16 || work.type >= DataType::kBfloat16;
-    const bool widens = narrow && work.op != RedOp::kMax && work.op != RedOp::kMin;
-    const bool scaled = work.op == RedOp::kAvg || work.op == RedOp::kPreMulSum;
-    element = work.type;
-    total = widens ? DataType::kFloat32 : element;
-    op = scaled ? RedOp::kSum : work.op;
-    changing_op = scaled ? work.op : RedOp::kSum;
-    before = widens || work.op == RedOp::kPreMulSum ? Change::kToTerms : Change::kNone;
-    after = widens || work.op == RedOp::kAvg ? Change::kToElements : Change::kNone;
-  }
-
-  uint64_t element_bytes() const { return ElementBytes(element); }
-  uint64_t total_bytes() const { return ElementBytes(total); }
-  Rows Apply(Change change, const char* from, char* to, uint64_t count) const {
-    return {from, to, count, element, change, changing_op, ranks, work.header.scalar, work.device_scalar};
-  }
-  Call Scattering(const char* terms, char* partials, uint64_t count) const {
-    return {Collective::kReduceScatter, terms, partials, count, static_cast<int64_t>(total), static_cast<int64_t>(op)};
-  }
-
-  const Work& work;
-  int ranks;
-  DataType element = DataType::kUint8;
-  DataType total = DataType::kUint8;
-  RedOp op = RedOp::kCopy;
-  RedOp changing_op = RedOp::kSum;
-  Change before = Change::kNone;
-  Change after = Change::kNone;
-};
 
 CollectiveRelay::CollectiveRelay(const RelayParts& parts, const RelayScratch& layout, char* scratch)
     : parts_(parts),
@@ -82,18 +38,16 @@ Status CollectiveRelay::Run(const Work& work, Stream stream) {
   stream_ = stream;
   const Signature signature = work.header.signature;
   YALI_TRY(Match(signature));
-  const Arithmetic math(work, hosts_.ranks());
+  const SplitArithmetic math(work, hosts_.ranks());
   const Collective collective = signature.collective();
-  const bool sliced =
-      collective == Collective::kAllReduce || collective == Collective::kReduce || collective == Collective::kBroadcast;
-  // A whole chunk gives up to 8 ranks on a host equal and aligned blocks, which need no copy.
-  const uint64_t room = chunk_bytes_ / math.total_bytes();
-  const uint64_t most =
-      sliced ? Trim(room - hosts_.widest(), 840 * 16) : Trim(room / (hosts_.ranks() + hosts_.widest()), 16);
-  const uint64_t count = signature.bytes() / math.element_bytes();
-  for (uint64_t begin = 0; begin < count; begin += most) {
-    const uint64_t now = Least(most, count - begin);
-    YALI_TRY(sliced ? Sliced(work, math, begin, now) : Chunk(work, math, begin, now));
+  if (collective == Collective::kAllReduce || collective == Collective::kReduce ||
+      collective == Collective::kBroadcast) {
+    YALI_TRY(Sliced(math));
+  } else {
+    const uint64_t most = Trim(chunk_bytes_ / math.total_bytes() / (hosts_.ranks() + hosts_.widest()), 16);
+    for (uint64_t begin = 0; begin < math.count(); begin += most) {
+      YALI_TRY(Chunk(work, math, begin, Least(most, math.count() - begin)));
+    }
   }
   return parts_.station.Run(Entry{Entry::Kind::kClose}, stream_);
 }
@@ -110,7 +64,7 @@ Status CollectiveRelay::Match(Signature signature) {
   return parts_.watch.CheckMatch();
 }
 
-Status CollectiveRelay::Chunk(const Work& work, const Arithmetic& math, uint64_t begin, uint64_t count) {
+Status CollectiveRelay::Chunk(const Work& work, const SplitArithmetic& math, uint64_t begin, uint64_t count) {
   switch (work.header.signature.collective()) {
     case Collective::kReduceScatter:
       return ReduceScatter(work, math, begin, count);
@@ -124,75 +78,8 @@ Status CollectiveRelay::Chunk(const Work& work, const Arithmetic& math, uint64_t
   }
 }
 
-// Each rank gets a block of its host's data. The blocks go to their owners, and the owners' results to all that want
-// them. Between two hosts that is no fewer bytes than if both owned everything, which takes one trip.
-Status CollectiveRelay::Sliced(const Work& work, const Arithmetic& math, uint64_t begin, uint64_t count) {
-  const Collective collective = work.header.signature.collective();
-  const bool reduces = collective != Collective::kBroadcast;
-  const int root = work.header.signature.root();
-  const auto gives = [&](int host) { return reduces || host == hosts_.HostOf(root); };
-  const auto wants = [&](int host) {
-    return collective == Collective::kAllReduce || (host == hosts_.HostOf(root)) == reduces;
-  };
-  const uint64_t element = math.element_bytes();
-  const uint64_t total = math.total_bytes();
-  const bool one_trip = (hosts_.count() == 2 && element == total) || count * total * hosts_.count() <= kOneTripBytes;
-  const Portion share(hosts_, parts_.rank, count, one_trip);
-  const bool even = share.block * width_ == count;
-  const char* send = Plus(work.send, begin * element);
-  char* recv = Plus(work.recv, begin * element);
-
-  char* partial = partial_;
-  if (reduces) {
-    const bool staged = !even || math.before != Change::kNone;
-    if (staged) YALI_TRY(parts_.station.Run(math.Apply(math.before, send, stage_, count), stream_));
-    YALI_TRY(parts_.local.Run(math.Scattering(staged ? stage_ : send, partial, share.block), stream_));
-  } else if (gives(host_)) {
-    YALI_TRY(Locally(collective, send, recv, count, root));
-    partial = recv + share.first;
-  }
-
-  const uint64_t stride = share.owned_count * total;
-  for (const Portion::Piece& piece : share.taken) {
-    if (!gives(piece.host) || (one_trip && !wants(host_))) continue;
-    char* to = reduces ? inbox_ + piece.host * stride + piece.among_owned * total : partial + piece.begin;
-    moves_.push_back({piece.peer, false, to, piece.count * total});
-  }
-  for (const Portion::Piece& piece : share.given) {
-    if (!gives(host_) || (one_trip && !wants(piece.host))) continue;
-    moves_.push_back({piece.peer, true, partial + piece.begin * total, piece.count * total});
-  }
-  YALI_TRY(Cross());
-
-  char* result = math.after == Change::kNone ? partial : result_;
-  for (const Portion::Piece& piece : share.owned) {
-    if (!reduces || (one_trip && !wants(host_))) break;
-    char* own = partial + piece.begin * total;
-    YALI_TRY(Fold(math, own, inbox_ + piece.among_owned * total, stride, piece.count));
-    if (result == partial) continue;
-    YALI_TRY(parts_.station.Run(math.Apply(math.after, own, result + piece.begin * element, piece.count), stream_));
-  }
-
-  if (!one_trip) {
-    for (const bool sends : {false, true}) {
-      for (const Portion::Piece& piece : sends ? share.taken : share.given) {
-        if (!wants(sends ? piece.host : host_)) continue;
-        moves_.push_back({piece.peer, sends, result + piece.begin * element, piece.count * element});
-      }
-    }
-    YALI_TRY(Cross());
-  }
-
-  if (!wants(host_)) return {};
-  const bool rooted = collective == Collective::kReduce;
-  YALI_TRY(Locally(rooted ? Collective::kGather : Collective::kAllGather, result, even ? recv : stage_,
-                   share.block * element, rooted ? root : kNoRoot));
-  if (even || (rooted && root != parts_.rank)) return {};
-  return parts_.station.Run(Rows{stage_, recv, count * element}, stream_);
-}
-
 // A rank gets its host's partial results for the ranks that it carries, and sends each to its rank.
-Status CollectiveRelay::ReduceScatter(const Work& work, const Arithmetic& math, uint64_t begin, uint64_t count) {
+Status CollectiveRelay::ReduceScatter(const Work& work, const SplitArithmetic& math, uint64_t begin, uint64_t count) {
   const uint64_t bytes = count * math.total_bytes();
   const uint64_t offset = begin * math.element_bytes();
   const Rows terms = math.Apply(math.before, work.send + offset, stage_, count);
@@ -274,15 +161,17 @@ Status CollectiveRelay::Locally(Collective collective, const char* send, char* r
       Call{collective, send, recv, bytes, static_cast<int64_t>(DataType::kUint8), std::nullopt, local_root}, stream_);
 }
 
-Status CollectiveRelay::Fold(const Arithmetic& math, char* own, const char* others, uint64_t stride, uint64_t count) {
+Status CollectiveRelay::Fold(const SplitArithmetic& math, char* own, const char* others, uint64_t stride,
+                             uint64_t count) {
   return parts_.station.Run(Partials{own, host_, others, stride, hosts_.count(), count, math.total, math.op}, stream_);
 }
 
-Status CollectiveRelay::Cross() {
+Status CollectiveRelay::Cross(const Fabric::Meanwhile& meanwhile) {
   const Cleanup forget([this] { moves_.clear(); });
   YALI_TRY(parts_.station.Run(Entry{Entry::Kind::kStep}, stream_));
-  const Status moved = parts_.fabric.Run(moves_, stream_, {});
-  return moved.ok() ? moved : parts_.watch.Fail(moved, false);
+  Status own;
+  const Status moved = parts_.fabric.Run(moves_, stream_, [&] { return own = meanwhile ? meanwhile() : Status(); }, {});
+  return moved.ok() || !own.ok() ? own : parts_.watch.Fail(moved, false);
 }
 
 }  // namespace yali

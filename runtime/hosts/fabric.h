@@ -29,6 +29,7 @@ struct Move {
 // Its errors do not fail the communicator. They blame the peer, if they know it.
 class Fabric {
  public:
+  using Meanwhile = std::function<Status()>;
   using Done = std::function<Status(size_t index)>;
 
   Fabric() = default;
@@ -40,9 +41,9 @@ class Fabric {
   // Collective, but it may fail on some ranks alone.
   virtual Status Connect(const Exchange& exchange) = 0;
 
-  // The moves make progress together. On a GPU they are enqueued. On the host this waits for each in order, and then
-  // calls `done`, which may be empty.
-  virtual Status Run(std::span<const Move> moves, Stream stream, const Done& done) = 0;
+  // The moves make progress together, and beside `meanwhile`. On a GPU they are enqueued. On the host this then waits
+  // for each in order, and calls `done` for it. Either function may be empty.
+  virtual Status Run(std::span<const Move> moves, Stream stream, const Meanwhile& meanwhile, const Done& done) = 0;
   // From any thread. A failure of moves that were enqueued.
   virtual Status Poll() { return {}; }
 

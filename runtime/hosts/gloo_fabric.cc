@@ -40,7 +40,7 @@ class GlooFabric final : public Fabric {
   }
 
   // The size is part of the tag, since Gloo ends the process if a message is longer than its buffer.
-  Status Run(std::span<const Move> moves, Stream /*stream*/, const Done& done) override {
+  Status Run(std::span<const Move> moves, Stream /*stream*/, const Meanwhile& meanwhile, const Done& done) override {
     std::vector<GlooMesh::Operation> operations;
     operations.reserve(moves.size());
     for (const Move& move : moves) {
@@ -50,7 +50,8 @@ class GlooFabric final : public Fabric {
     Status status;
     int peer = 0;
     const std::string error = mesh_->Run(
-        operations, [&](size_t index) { return !done || (status = done(index)).ok(); }, peer);
+        operations, [&] { return !meanwhile || (status = meanwhile()).ok(); },
+        [&](size_t index) { return !done || (status = done(index)).ok(); }, peer);
     if (error.empty() || !status.ok()) return status;
     return Error(Code::kPeerFailed, "Gloo: {}", error).Blaming({peer});
   }

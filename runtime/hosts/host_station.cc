@@ -55,7 +55,7 @@ class HostStation final : public Station {
     const StandardFloatMode mode;
     for (int row = 0; row < rows.rows; ++row) {
       if (rows.change == Change::kNone) {
-        memcpy(rows.To(row), rows.From(row), rows.count * ElementBytes(rows.type));
+        Copy(rows.From(row), rows.To(row), rows.count * ElementBytes(rows.type));
       } else {
         ChangeRow(rows, row, [&](const auto& change) { ForEachInTiles(rows.count, change); });
       }
@@ -66,9 +66,9 @@ class HostStation final : public Station {
   Status Run(const Partials& partials, Stream /*stream*/) override {
     std::vector<Place> table(partials.hosts);
     for (int host = 0; host < partials.hosts; ++host) table[host].base = const_cast<char*>(partials.Of(host));
-    HostCrew{BestVectors()}.Reduce(Places(table.data(), {0, partials.hosts, 0, 0}, {}),
-                                   Places(table.data(), {partials.own_host, 1, 0, 0}, {}),
-                                   partials.count * ElementBytes(partials.type), {partials.type, partials.op, nullptr});
+    crew_.Reduce(Places(table.data(), {0, partials.hosts, 0, 0}, {}),
+                 Places(table.data(), {partials.own_host, 1, 0, 0}, {}), partials.count * ElementBytes(partials.type),
+                 {partials.type, partials.op, nullptr});
     return {};
   }
 
@@ -84,6 +84,16 @@ class HostStation final : public Station {
   }
 
  private:
+  // The string instructions of memcpy save Intel's processors from reading what they overwrite, but are slow on AMD's.
+  void Copy(const char* from, char* to, uint64_t bytes) const {
+#ifdef __x86_64__
+    if (__builtin_cpu_is("intel")) return static_cast<void>(memcpy(to, from, bytes));
+#endif
+    const Place place{to, false};
+    crew_.Copy(from, Places(&place, {0, 1, 0, 0}, {}), bytes);
+  }
+
+  const HostCrew crew_{BestVectors()};
   Logbook& logbook_;
 };
 

@@ -3,6 +3,7 @@
 #ifndef YALI_RUNTIME_HOSTS_RELAY_H_
 #define YALI_RUNTIME_HOSTS_RELAY_H_
 
+#include "runtime/hosts/arithmetic.h"
 #include "runtime/hosts/station.h"
 #include "runtime/hosts/watch.h"
 
@@ -26,7 +27,7 @@ struct RelayScratch {
   uint64_t bytes() const { return turns + 2 * kMaxRanks; }
 
   uint64_t chunk_bytes;
-  // Offsets. The first three have room for a chunk.
+  // Offsets. The partial results and the inbox have room for two chunks.
   uint64_t stage = 0;
   uint64_t partial;
   uint64_t result;
@@ -43,24 +44,32 @@ class CollectiveRelay {
   Status Run(const Work& work, Stream stream);
 
  private:
-  struct Arithmetic;
+  struct Slice;
   static constexpr int kNoRoot = -1;
 
-  // Each does `count` elements, or bytes if nothing is reduced, from `begin` on.
-  Status Sliced(const Work& work, const Arithmetic& math, uint64_t begin, uint64_t count);
-  Status ReduceScatter(const Work& work, const Arithmetic& math, uint64_t begin, uint64_t count);
+  // The largest multiple of `unit` up to `most`, unless that would waste much.
+  static uint64_t Trim(uint64_t most, uint64_t unit) { return most >= 4 * unit ? most / unit * unit : most; }
+
+  Status Sliced(const SplitArithmetic& math);
+  Status Collect(const Slice& slice);
+  Status Trade(const Slice& slice, const Fabric::Meanwhile& meanwhile);
+  Status Deliver(const Slice& slice);
+  Status Fetch(const Slice& slice, bool receives);
+
+  // Each does `count` elements of every block, from `begin` on.
+  Status ReduceScatter(const Work& work, const SplitArithmetic& math, uint64_t begin, uint64_t count);
   Status AllGather(char* recv, uint64_t stride, uint64_t count);
   Status AllToAll(const Work& work, uint64_t begin, uint64_t count);
   Status GatherOrScatter(const Work& work, uint64_t begin, uint64_t count);
-  Status Chunk(const Work& work, const Arithmetic& math, uint64_t begin, uint64_t count);
+  Status Chunk(const Work& work, const SplitArithmetic& math, uint64_t begin, uint64_t count);
 
   Status Match(Signature signature);
   // Between a block for each rank in the program's buffer, and scratch.
   Rows Dealt(Rows rows, uint64_t stride, uint64_t scratch_row_bytes, int lanes) const;
   Status Locally(Collective collective, const char* send, char* recv, uint64_t bytes, int root = kNoRoot);
-  Status Fold(const Arithmetic& math, char* own, const char* others, uint64_t stride, uint64_t count);
+  Status Fold(const SplitArithmetic& math, char* own, const char* others, uint64_t stride, uint64_t count);
   // Runs the moves that have been listed.
-  Status Cross();
+  Status Cross(const Fabric::Meanwhile& meanwhile = {});
 
   const RelayParts parts_;
   const Hosts& hosts_ = parts_.hosts;

@@ -73,6 +73,9 @@ Status Span::Start(std::unique_ptr<Links> links, const Options& options, const E
 
 Status Span::StartLocal(std::unique_ptr<Links> links, Options options, const Deadline& deadline) {
   options.superior = &superior_;
+  // The calls come in chunks already, and a ring's many flags would each wait for a rank whose core the engine has.
+  ForcedAlgorithm& algorithm = options.settings.algorithm;
+  if (on_host_ && algorithm == ForcedAlgorithm::kNone) algorithm = ForcedAlgorithm::kTwoShot;
   options.settings.device = parts_.facts[rank_].device;
   options.hooks.edit_facts = [&, edit = options.hooks.edit_facts](RankFacts& facts) {
     if (edit) edit(facts);

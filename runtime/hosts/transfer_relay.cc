@@ -92,7 +92,8 @@ Status TransferRelay::Cross(const std::vector<Request>& requests, Stream stream)
     if (differs || last) Enter(parts_.logbook.tickets[index].theirs, own[index].theirs);
     return Status(differs ? Code::kMismatch : Code::kOk);
   };
-  if (const Status moved = parts_.fabric.Run(moves, stream, done); !moved.ok()) return parts_.watch.Fail(moved, true);
+  if (const Status moved = parts_.fabric.Run(moves, stream, {}, done); !moved.ok())
+    return parts_.watch.Fail(moved, true);
   return parts_.station.Run(Entry{Entry::Kind::kDelivered, static_cast<uint32_t>(requests.size())}, stream);
 }
 

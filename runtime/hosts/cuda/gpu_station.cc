@@ -52,7 +52,18 @@ class GpuStation final : public Station {
   Status Run(const Rows& rows, Stream stream) override { return Check(LaunchRows(rows, stream), kLaunch); }
   Status Run(const Partials& partials, Stream stream) override { return Check(LaunchFold(partials, stream), kLaunch); }
 
+  // A graph that allocates can no longer be edited or cloned, so it gets memory that lasts as long as the communicator.
   Result<Reservation> Borrow(uint64_t bytes, Stream stream) override {
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    YALI_TRY(Check(cudaStreamIsCapturing(stream, &capture), "use the stream"));
+    if (capture != cudaStreamCaptureStatusNone) {
+      const SettingUp scope(gpu_);
+      const uint64_t whole = RoundUp(bytes, memory_.granularity());
+      YALI_ASSIGN(Reservation range, memory_.Reserve(whole));
+      char* base = ranges_.emplace_back(std::move(range)).base;
+      YALI_TRY(memory_.MapNew(base, whole, mappings_).status());
+      return Reservation{base, {}};
+    }
     void* memory = nullptr;
     YALI_TRY(Check(cudaMallocAsync(&memory, bytes, stream), "allocate a copy of the send buffer"));
     return Reservation{static_cast<char*>(memory), Cleanup([=] { (void)cudaFreeAsync(memory, stream); })};
@@ -72,6 +83,9 @@ class GpuStation final : public Station {
 
   const Gpu gpu_;
   const Halt* const halt_;
+  const GpuMemory memory_{gpu_, false};
+  std::vector<Reservation> ranges_;
+  std::vector<Cleanup> mappings_;
   Pinned logbook_;
   StreamOrder order_;
   SideStream side_;

@@ -74,7 +74,7 @@ class NcclFabric final : public Fabric {
   }
 
   // NCCL's own thread launches its kernels, so it cannot be given a stream such as cudaStreamPerThread.
-  Status Run(std::span<const Move> moves, Stream stream, const Done& /*done*/) override {
+  Status Run(std::span<const Move> moves, Stream stream, const Meanwhile& meanwhile, const Done& /*done*/) override {
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     if (cudaStreamIsCapturing(stream, &capture) == cudaSuccess && capture != cudaStreamCaptureStatusNone)
       captured_ = true;
@@ -88,6 +88,7 @@ class NcclFabric final : public Fabric {
     for (const auto& [line, own] : sorted) {
       if (status.ok()) status = Enqueue(line, own);
     }
+    if (status.ok() && meanwhile) status = meanwhile();
     for (const auto& [line, own] : sorted) YALI_TRY(lines_[line].stream.Join(stream));
     return status;
   }
@@ -189,7 +190,7 @@ class NcclFabric final : public Fabric {
         moves.push_back({peer, true, static_cast<char*>(bytes), 1, channel});
         moves.push_back({peer, false, static_cast<char*>(bytes) + 1, 1, channel});
       }
-      YALI_TRY(Run(moves, stream.get(), {}));
+      YALI_TRY(Run(moves, stream.get(), {}, {}));
     }
     return While([&] { return cudaStreamQuery(stream.get()) == cudaErrorNotReady; }, deadline);
   }

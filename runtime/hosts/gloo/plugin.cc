@@ -3,6 +3,7 @@
 
 #include <gloo/transport/context.h>
 #include <gloo/transport/tcp/device.h>
+#include <sched.h>
 
 #include <csignal>
 #include <list>
@@ -46,6 +47,25 @@ class WithoutSignals {
   bool was_pending_ = false;
 };
 
+// Gloo's thread spins while another holds a connection's lock. So it must not take that thread's core as it wakes.
+class Unhurried {
+ public:
+  Unhurried() : changed_(sched_getscheduler(0) == SCHED_OTHER && Become(SCHED_BATCH)) {}
+  Unhurried(const Unhurried&) = delete;
+  Unhurried& operator=(const Unhurried&) = delete;
+  ~Unhurried() {
+    if (changed_) Become(SCHED_OTHER);
+  }
+
+ private:
+  static bool Become(int policy) {
+    const sched_param none{};
+    return sched_setscheduler(0, policy, &none) == 0;
+  }
+
+  const bool changed_;
+};
+
 template <typename Body>
 std::string Try(const Body& body) {
   try {
@@ -60,6 +80,7 @@ class Mesh final : public yali::GlooMesh {
   std::string Open(const std::string& address, int rank, int size, double seconds) override {
     return Try([&] {
       const WithoutSignals scope;
+      const Unhurried inherited;
       context_ = gloo::transport::tcp::CreateDevice(address.c_str())->createContext(rank, size);
       context_->setTimeout(std::chrono::milliseconds(1 + static_cast<int64_t>(std::max(seconds, 0.0) * 1000)));
       return true;
@@ -79,11 +100,13 @@ class Mesh final : public yali::GlooMesh {
     return Try([&] { return Await([&] { pair.close(); }, [&] { pair.connect({address.begin(), address.end()}); }); });
   }
 
-  std::string Run(std::span<const Operation> operations, const std::function<bool(size_t)>& done, int& peer) override {
+  std::string Run(std::span<const Operation> operations, const std::function<bool()>& started,
+                  const std::function<bool(size_t)>& done, int& peer) override {
     std::vector<std::unique_ptr<Buffer>> buffers;
     size_t finished = 0;
     std::string error = Try([&] {
       Start(operations, buffers, peer);
+      if (!started()) return false;
       for (; finished < operations.size(); ++finished) {
         Buffer& buffer = *buffers[finished];
         const bool sends = operations[finished].sends;

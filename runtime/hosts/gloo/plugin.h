@@ -28,10 +28,10 @@ class GlooMesh {
   virtual std::string Listen(int peer, std::string& address) = 0;
   virtual std::string Connect(int peer, const std::string& address) = 0;
 
-  // Starts all, and waits for each in order for as long as `done` returns true. Once it has returned, Gloo touches none
-  // of the buffers. Several threads may call it at once. On failure, `peer` says with whom.
-  virtual std::string Run(std::span<const Operation> operations, const std::function<bool(size_t index)>& done,
-                          int& peer) = 0;
+  // Starts all, calls `started`, and waits for each in order for as long as that and `done` return true. Once it has
+  // returned, Gloo touches none of the buffers. Several threads may call it at once. On failure, `peer` says with whom.
+  virtual std::string Run(std::span<const Operation> operations, const std::function<bool()>& started,
+                          const std::function<bool(size_t index)>& done, int& peer) = 0;
 
   // From any thread. Ends all waits, now and later.
   virtual void Abort() = 0;
