@@ -50,8 +50,8 @@ Result<RootName> ChooseRoot(const Settings& settings, const Environment& environ
   if (!root) return AbstractRootFor(credentials.secret);
   if (root->kind != RootName::Kind::kTcp) return *root;
   if (root->name == kAnyAddress) root->name = HostName();
-  YALI_ASSIGN(const std::vector<Address> found, Resolve(root->name, root->port, Deadline(settings.timeout_seconds)));
-  const std::optional<Address> own = OwnAddressTowards(found.front());
+  const auto found = Resolve(root->name, root->port, Deadline(std::min(settings.timeout_seconds, kSlowWaitSeconds)));
+  const std::optional<Address> own = found.ok() ? OwnAddressTowards(found->front()) : std::nullopt;
   if (own && !own->loopback()) root->name = own->host();
   return *root;
 }

@@ -1,16 +1,21 @@
 #include "runtime/hosts/nccl_library.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 
 #include <algorithm>
+#include <mutex>
 
+#include "base/fd.h"
 #include "base/plugins.h"
 
 namespace yali {
 namespace {
 
 constexpr const char* kNcclName = "libnccl.so.2";
+constexpr int kOpenFlags = RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND;
 
 using LibraryHandle = std::unique_ptr<void, int (*)(void*)>;
 
@@ -47,11 +52,28 @@ std::vector<std::string> NcclCandidates() {
   return paths;
 }
 
-// NCCL calls its own exported functions, which without RTLD_DEEPBIND would be those of a preloaded drop-in.
+// The loader tells libraries apart by their files, and by their names. So this one is spelt as no other would be.
+Result<LibraryHandle> OpenCopy(const std::string& path) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Fd copy(memfd_create(kNcclName, MFD_CLOEXEC));
+  ssize_t copied = -1;
+  while (file.valid() && copy.valid() && (copied = sendfile(copy.get(), file.get(), nullptr, 1 << 30)) > 0) continue;
+  if (copied != 0) return SystemError("cannot copy " + path, errno);
+  return LibraryHandle(dlopen(fmt::format("/proc/self/fd/.././fd/{}", copy.get()).c_str(), kOpenFlags), dlclose);
+}
+
+// NCCL calls its own exported functions, which without RTLD_DEEPBIND would be those of a preloaded drop-in. The flag
+// does nothing for a library that is loaded already, as PyTorch's is.
 Result<NcclLibrary> OpenNccl(const std::string& path) {
-  LibraryHandle handle(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND), dlclose);
+  const bool loaded = LibraryHandle(dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD), dlclose) != nullptr;
+  LibraryHandle handle(dlopen(path.c_str(), kOpenFlags), dlclose);
   if (handle == nullptr) return Status(Code::kUnsupported, dlerror());
   if (dlsym(handle.get(), "yaliGetVersion") != nullptr) return Error(Code::kUnsupported, "{} is Yali's own", path);
+  const void* rival = dlsym(RTLD_DEFAULT, "ncclGetVersion");
+  if (loaded && rival != nullptr && rival != dlsym(handle.get(), "ncclGetVersion")) {
+    YALI_ASSIGN(handle, OpenCopy(path));
+    if (handle == nullptr) return Status(Code::kUnsupported, dlerror());
+  }
   const char* missing = nullptr;
   const auto find = [&]<typename Function>(Function*& function, const char* name) {
     function = reinterpret_cast<Function*>(dlsym(handle.get(), name));
@@ -82,11 +104,15 @@ Result<NcclLibrary> OpenNccl(const std::string& path) {
 }  // namespace
 
 Result<NcclLibrary> NcclLibrary::Load(const std::string& path) {
+  static std::mutex mutex;
+  static const NcclLibrary* first = nullptr;
+  const std::lock_guard lock(mutex);
+  if (first != nullptr) return *first;
   std::string reasons;
   for (const std::string& candidate : path.empty() ? NcclCandidates() : std::vector{path}) {
     if (path.empty() && access(candidate.c_str(), F_OK) != 0) continue;
     Result<NcclLibrary> nccl = OpenNccl(candidate);
-    if (nccl.ok()) return nccl;
+    if (nccl.ok()) return *(first = new NcclLibrary(*nccl));
     const std::string reason = "; " + nccl.status().message();
     if (reasons.find(reason) == std::string::npos) reasons += reason;
   }

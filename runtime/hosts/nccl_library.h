@@ -33,7 +33,7 @@ struct NcclLibrary {
     int most_blocks = INT_MIN;
   };
 
-  // `path` is YALI_NCCL_LIBRARY, or empty for a search. The library is never unloaded.
+  // `path` is YALI_NCCL_LIBRARY, or empty for a search. A process keeps the first that it has loaded.
   static Result<NcclLibrary> Load(const std::string& path);
 
   std::string path;

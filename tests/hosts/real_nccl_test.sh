@@ -26,6 +26,11 @@ test_it_passes_over_the_drop_in_and_nccl_calls_itself() {
   expect 0 "$found" "${preloaded[@]}" YALI_NCCL_LIBRARY="$PWD/real/libnccl.so.2" "$load"
 }
 
+test_nccl_calls_itself_even_if_the_program_has_loaded_it_already() {
+  make_nccl real 29999
+  expect 0 'answers 29999' env LD_PRELOAD="$root/nccl/libnccl.so.2:$PWD/real/libnccl.so.2" "$load"
+}
+
 test_it_looks_where_pytorch_would() {
   make_nccl real 29999
   echo 'int torch;' | cc -shared -x c - -Wl,--disable-new-dtags,-rpath,"$PWD/real" -o libtorch.so
