@@ -46,17 +46,21 @@ template <typename R>
 YALI_PORTABLE void ReduceTiles(const Places from, const Places to, uint64_t bytes, const Math& math) {
   using T = typename R::T;
   constexpr int kCount = kTileBytes / sizeof(T);
+  // Most jobs have few ranks, and a store could change any table, for all that the compiler knows.
+  const char* const first = from[0];
+  const char* const second = from[from.count() > 1 ? 1 : 0];
+  char* const target = to[0];
   for (uint64_t at = 0; at < bytes; at += kTileBytes) {
     alignas(sizeof(Vector)) typename R::Total totals[kCount];
     if constexpr (kPlain<R>) {
-      CopyTile(reinterpret_cast<char*>(totals), from[0] + at);
+      CopyTile(reinterpret_cast<char*>(totals), first + at);
     } else {
-      const T* values = reinterpret_cast<const T*>(from[0] + at);
+      const T* values = reinterpret_cast<const T*>(first + at);
       const auto scalar = R::Scalar(math, 0);
       for (int i = 0; i < kCount; ++i) totals[i] = R::Term(values[i], scalar);
     }
     for (int source = 1; source < from.count(); ++source) {
-      const T* values = reinterpret_cast<const T*>(from[source] + at);
+      const T* values = reinterpret_cast<const T*>((source == 1 ? second : from[source]) + at);
       const auto scalar = R::Scalar(math, source);
 #pragma GCC unroll 4
       for (int i = 0; i < kCount; ++i) totals[i] = R::Fold(totals[i], R::Term(values[i], scalar));
@@ -64,7 +68,8 @@ YALI_PORTABLE void ReduceTiles(const Places from, const Places to, uint64_t byte
     T results[kCount];
     for (int i = 0; i < kCount && !kPlain<R>; ++i) results[i] = R::Finish(totals[i], from.count());
     const char* tile = kPlain<R> ? reinterpret_cast<char*>(totals) : reinterpret_cast<char*>(results);
-    for (int target = 0; target < to.count(); ++target) CopyTile(to[target] + at, tile);
+    CopyTile(target + at, tile);
+    for (int other = 1; other < to.count(); ++other) CopyTile(to[other] + at, tile);
   }
 }
 
@@ -96,14 +101,15 @@ YALI_AVX2 void ReduceAvx2(const Places& from, const Places& to, uint64_t bytes, 
 }
 
 template <typename R>
+__attribute__((noinline)) void ReduceBaseline(const Places& from, const Places& to, uint64_t bytes, const Math& math) {
+  ReduceTiles<R>(from, to, bytes, math);
+}
+
+template <typename R>
 __attribute__((noinline)) void ReduceWith(Vectors vectors, const Places& from, const Places& to, uint64_t bytes,
                                           const Math& math) {
   const uint64_t tiled = bytes / kTileBytes * kTileBytes;
-  if (tiled != 0 && vectors == Vectors::kAvx2) {
-    ReduceAvx2<R>(from, to, tiled, math);
-  } else {
-    ReduceTiles<R>(from, to, tiled, math);
-  }
+  if (tiled != 0) (vectors == Vectors::kAvx2 ? ReduceAvx2<R> : ReduceBaseline<R>)(from, to, tiled, math);
   if (tiled != bytes) ReduceTail<R>(from, to, tiled, bytes - tiled, math);
 }
 

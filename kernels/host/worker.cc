@@ -15,6 +15,15 @@ void WriteOpening(const Work& work, Header& header) {
   if (work.device_scalar != nullptr) memcpy(&header.scalar, work.device_scalar, work.scalar_bytes);
 }
 
+constexpr uint64_t kCacheLine = 64;
+
+#ifdef __x86_64__
+__attribute__((target("prfchw")))
+#endif
+void Claim(const char* letter, uint64_t bytes) {
+  for (uint64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(letter + at, 1);
+}
+
 }  // namespace
 
 HostWorker::HostWorker(int rank, std::vector<HostPost> posts, const Region* regions, Halt* halt, uint64_t epoch)
@@ -76,6 +85,8 @@ Progress HostWorker::Gather() {
     }
     crew_.Copy(from[index], to, work.plan.block_bytes);
   }
+  // Peers have done with the other inbox. Claiming its lines now spares the next call the wait for them.
+  Claim(posts_[rank_].letters[(epoch_ + 1) % 2], kOneShotLetterBytes + work.plan.total_bytes);
   return Progress::kDone;
 }
 
