@@ -1,12 +1,15 @@
 // The way of a call from the program to the engine.
 #include "runtime/communicator.h"
 
+#include "runtime/trace.h"
+
 namespace yali {
 
 Status Communicator::Run(const Call& call, Stream stream) {
   const std::lock_guard lock(calling_);
   Work work;
   YALI_TRY(Admit(call, work));
+  const TraceRange range(call.collective, work.header.signature.bytes());
   return engine_->Run(work, stream);
 }
 
@@ -20,6 +23,7 @@ Result<Work> Communicator::Admit(const Call& call) {
 Status Communicator::Run(const Work& work, Stream stream) {
   const std::lock_guard lock(calling_);
   YALI_TRY(health_->Check());
+  const TraceRange range(work.header.signature.collective(), work.header.signature.bytes());
   return engine_->Run(work, stream);
 }
 
@@ -45,6 +49,9 @@ Status Communicator::Admit(std::span<const TransferCall> calls, std::vector<Requ
 Status Communicator::Run(std::vector<Request> requests, std::span<const Stream> streams) {
   const std::lock_guard lock(device() == kHostDevice ? shipping_ : calling_);
   YALI_TRY(health_->Check());
+  uint64_t bytes = 0;
+  for (const Request& request : requests) bytes += request.signature.bytes();
+  const TraceRange range(requests.empty() ? Collective::kTransfer : requests[0].signature.collective(), bytes);
   const Result<Shipment> shipment = Pack(std::move(requests), rank(), size(), tuning_.wires);
   return shipment.ok() ? engine_->Run(*shipment, streams) : health_->Refuse(shipment.status());
 }

@@ -1,0 +1,34 @@
+// Marks each call as a range in the NVTX domain "Yali", for profilers such as Nsight Systems.
+#ifndef YALI_RUNTIME_TRACE_H_
+#define YALI_RUNTIME_TRACE_H_
+
+#include "kernels/signature.h"
+
+namespace yali {
+
+// It does nothing unless a profiler is attached, and in a build without NVTX's header.
+class TraceRange {
+ public:
+  TraceRange(Collective collective, uint64_t bytes) {
+    if (Traced()) Push(collective, bytes);
+  }
+  TraceRange(const TraceRange&) = delete;
+  TraceRange& operator=(const TraceRange&) = delete;
+  ~TraceRange() {
+    if (Traced()) Pop();
+  }
+
+ private:
+  static bool Traced() {
+    static const bool traced = Start();
+    return traced;
+  }
+
+  static bool Start();
+  static void Push(Collective collective, uint64_t bytes);
+  static void Pop();
+};
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_TRACE_H_
