@@ -71,7 +71,9 @@ __device__ void FinishRound(const LeaderView& view, bool last) {
   const bool lets_go = !failed && peer < view.gpu.size && (last || (Peek(&state.staging_ranks) >> peer & 1U) != 0);
   __syncwarp();
   Fence(Scope::kSystem);  // Acquires the other blocks' results, and pairs with the ranks' stream waits.
+  __syncwarp();
   if (lets_go) Poke(&desk.gates[peer].state, kGateOpen);
+  if (!last) Fence(Scope::kSystem);  // This rank's stream looks at the gates next, with no write to flush them.
 }
 
 struct LeadShared {

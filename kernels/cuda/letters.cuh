@@ -62,6 +62,7 @@ class Letters {
   // It publishes what the whole block wrote before its last barrier. Pairs with the acquire in Reached.
   __device__ void Post(Flag flag, uint32_t value) const {
     Fence(scope());
+    __syncwarp();  // Passes on what the first thread has acquired in IsLastBlock.
     if (HasPeer()) PutCell(&Outgoing().flags[static_cast<int>(flag)], {value, Stamp(epoch_)});
   }
 
