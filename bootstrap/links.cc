@@ -57,8 +57,10 @@ class StarLinks : public Links {
     if (!status.ok()) star_.Post([status](Star& star) { star.ledger().RecordFailure(status); });
   }
 
-  void Tell(std::vector<int> ranks, std::string letter) override {
-    star_.Post([ranks = std::move(ranks), letter = std::move(letter)](Star& star) { star.Tell(ranks, letter); });
+  void Tell(std::vector<int> ranks, std::string letter, std::shared_ptr<void> receipt) override {
+    star_.Post([ranks = std::move(ranks), letter = std::move(letter), receipt = std::move(receipt)](Star& star) {
+      star.Tell(ranks, letter, receipt);
+    });
   }
 
   void Deposit(int rank, std::string letter) override {

@@ -42,7 +42,9 @@ class Links : public Bootstrap {
 
   // From any thread; never blocks. Sends a letter of at most kMaxMessageBytes straight to each of `ranks` but this
   // one, which costs both ends a descriptor. A rank's letters arrive in order, or not at all. A failure follows them.
-  virtual void Tell(std::vector<int> ranks, std::string letter) = 0;
+  // `receipt` is dropped, on any thread, once the letter has been written to the sockets or given up.
+  virtual void Tell(std::vector<int> ranks, std::string letter, std::shared_ptr<void> receipt) = 0;
+  void Tell(std::vector<int> ranks, std::string letter) { Tell(std::move(ranks), std::move(letter), nullptr); }
   void TellAll(std::string letter);
   // Leaves a letter of up to 10 KiB with the rank's kernel, where it waits even if the rank is stopped and this one
   // exits. It is lost if the rank's host takes more than a moment to answer.

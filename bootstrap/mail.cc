@@ -31,6 +31,7 @@ void Mail::OnDialed(int rank, Result<std::unique_ptr<Connection>> connection) {
     Keep(rank, line.outgoing, std::move(*connection));
     for (Packet& packet : std::exchange(line.unsent, {})) line.outgoing->Send(std::move(packet));
   } else if (MeansGone(connection.status())) {
+    line.unsent.clear();
     ports_.on_lost(rank);
   }
 }

@@ -76,10 +76,11 @@ std::unique_ptr<Dialer> Star::MakeDialer(int rank, int as, Dialer::Done done) {
       service_, Dialer::Options{{addresses_[static_cast<size_t>(rank)]}, credentials_, as, true}, std::move(done));
 }
 
-void Star::Tell(const std::vector<int>& ranks, const std::string& letter) {
+void Star::Tell(const std::vector<int>& ranks, const std::string& letter, const std::shared_ptr<void>& receipt) {
   wire::Message message;
   message.set_letter(letter);
-  const Packet packet = Encode(message);
+  const auto both = std::make_shared<std::pair<Packet, std::shared_ptr<void>>>(Encode(message), receipt);
+  const Packet packet(both, both->first.get());
   for (const int rank : ranks) {
     if (rank != rank_ && !Absent(rank)) mail_.Send(rank, packet);
   }

@@ -26,7 +26,7 @@ class Star {
 
   Participant& participant() { return participant_; }
   Ledger& ledger() { return ledger_; }
-  void Tell(const std::vector<int>& ranks, const std::string& letter);
+  void Tell(const std::vector<int>& ranks, const std::string& letter, const std::shared_ptr<void>& receipt);
   void Deposit(int rank, const std::string& letter);
 
  private:

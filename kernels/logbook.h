@@ -11,7 +11,7 @@ constexpr uint32_t kMaxSignatures = 1024;
 constexpr uint64_t kUnheard = ~uint64_t{0};
 
 // One transfer with a rank on another host.
-struct alignas(16) Ticket {
+struct Ticket {
   Signature ours;
   Signature theirs;  // Both words are kUnheard until the peer's has come.
   uint64_t number;
@@ -33,6 +33,8 @@ struct Logbook {
   uint64_t released;  // Until this is set, a stream that comes upon a failure stands still.
 
   Pulse transfers;
+  uint64_t announced;  // Whether the peers have been sent the tickets.
+  uint64_t awaited;    // On the host, 1 + the index of the ticket whose bytes are being waited for.
   uint64_t ticket_count;
   Ticket tickets[kMaxTransfers];
 };
@@ -40,24 +42,21 @@ struct Logbook {
 struct Entry {
   static constexpr uint32_t kMostSlips = 16;
   enum class Kind {
-    kOpen,       // Begins the collective of the first slip, and puts its signature at `signatures`.
-    kStep,       //
-    kMatch,      // Compares the `count` signatures at `signatures`.
-    kClose,      //
-    kTickets,    // Makes the slips into the tickets from `first` to `count`.
-    kShip,       // Begins the transfers of the first `count` tickets.
-    kDelivered,  // Compares the two sides of each ticket, and ends the transfers.
-  };
-  struct Slip {
-    Signature signature;
-    uint64_t number;
+    kOpen,  // Begins the collective of the first slip, and puts its signature at `signatures`.
+    kStep,
+    kMatch,  // Compares the `count` signatures at `signatures`.
+    kClose,
+    kTickets,  // Makes the slips into the tickets from `first` to `count`.
+    kShip,     // Begins the transfers of the first `count` tickets.
+    kSettle,   // Ends them. On a GPU it first waits until they are settled.
+    kNothing,  // On a GPU, a failure stops the stream here as at any entry.
   };
 
   Kind kind;
   uint32_t count = 0;
   uint32_t first = 0;
   Signature* signatures = nullptr;
-  Slip slips[kMostSlips] = {};
+  Signature slips[kMostSlips] = {};
 };
 
 // Each write follows all that its thread did before, and each read precedes all that its thread does after.
@@ -97,17 +96,27 @@ YALI_PORTABLE bool AllMatch(Logbook& book, const Signature* signatures, uint32_t
   return false;
 }
 
+// Whether the two ends of every transfer have told each other the same.
+YALI_PORTABLE bool Settled(const Logbook& book) {
+  const uint64_t count = Consult(book.ticket_count);
+  for (uint64_t index = 0; index < count; ++index) {
+    if (!(Consult(book.tickets[index].ours) == Consult(book.tickets[index].theirs))) return false;
+  }
+  return Consult(book.announced) != 0;
+}
+
 // False where ranks have made different calls, which the logbook then shows.
 YALI_PORTABLE bool Record(Logbook& book, const Entry& entry) {
   Beat(entry.kind < Entry::Kind::kTickets ? book.collectives : book.transfers);
   switch (entry.kind) {
     case Entry::Kind::kOpen:
-      *entry.signatures = entry.slips[0].signature;
-      Enter(book.call, entry.slips[0].signature);
+      *entry.signatures = entry.slips[0];
+      Enter(book.call, entry.slips[0]);
       Enter(book.calls, Consult(book.calls) + 1);
       Enter(book.collectives.busy, 1);
       break;
     case Entry::Kind::kStep:
+    case Entry::Kind::kNothing:
       break;
     case Entry::Kind::kMatch:
       return AllMatch(book, entry.signatures, entry.count);
@@ -116,19 +125,17 @@ YALI_PORTABLE bool Record(Logbook& book, const Entry& entry) {
       break;
     case Entry::Kind::kTickets:
       for (uint32_t index = entry.first; index < entry.count; ++index) {
-        Enter(book.tickets[index].ours, entry.slips[index - entry.first].signature);
+        Enter(book.tickets[index].ours, entry.slips[index - entry.first]);
         Enter(book.tickets[index].theirs, {kUnheard, kUnheard});
-        Enter(book.tickets[index].number, entry.slips[index - entry.first].number);
       }
       break;
     case Entry::Kind::kShip:
+      Enter(book.announced, 0);
+      Enter(book.awaited, 0);
       Enter(book.ticket_count, entry.count);
       Enter(book.transfers.busy, 1);
       break;
-    case Entry::Kind::kDelivered:
-      for (uint32_t index = 0; index < entry.count; ++index) {
-        if (!(Consult(book.tickets[index].ours) == Consult(book.tickets[index].theirs))) return false;
-      }
+    case Entry::Kind::kSettle:
       Enter(book.transfers.busy, 0);
       break;
   }

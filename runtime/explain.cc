@@ -199,7 +199,7 @@ Status Explain(const Trouble& trouble, int witness, const Facts& facts, const De
     default:
       return Error(Code::kTimeout, "{} timed out after {} s: {}", call, facts[witness].timeout_seconds,
                    Absence(trouble, facts))
-          .Blaming(trouble.ranks);
+          .Blaming(trouble.silent.empty() ? trouble.ranks : trouble.silent);
   }
 }
 

@@ -16,9 +16,10 @@ struct Trouble {
   uint64_t call;
   // The first is the witness's. For a mismatch they are all ranks', or of a transfer, the witness's and its peer's.
   std::vector<Signature> signatures;
-  std::vector<int> ranks;     // Those that were missing, or whose buffer was stale.
-  bool opened;                // Whether they had made the call.
-  std::vector<int> silent{};  // Those of them that do not answer, in a job on several hosts.
+  std::vector<int> ranks;  // Those that were missing, or whose buffer was stale.
+  bool opened;             // Whether they had made the call.
+  // Those of them that do not answer, in a job on several hosts. The others may only be waiting for these.
+  std::vector<int> silent{};
 };
 
 std::vector<int> RanksIn(uint32_t bits);

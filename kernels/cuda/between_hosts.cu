@@ -15,6 +15,8 @@ __device__ uint64_t ClockNanoseconds() {
 
 __global__ void RecordKernel(Logbook* book, const Halt* halt, const __grid_constant__ Entry entry) {
   constexpr uint64_t kLongestStandstill = 60'000'000'000;
+  // The watch ends this wait if it must.
+  while (entry.kind == Entry::Kind::kSettle && !Settled(*book) && Peek(&halt->abort) == 0) __nanosleep(2000);
   if (Peek(&halt->abort) == 0 && Record(*book, entry)) return;
   for (const uint64_t start = ClockNanoseconds(); Consult(book->released) == 0; __nanosleep(20'000)) {
     if (ClockNanoseconds() - start > kLongestStandstill) Enter(book->released, 1);

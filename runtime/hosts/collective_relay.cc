@@ -55,7 +55,7 @@ Status CollectiveRelay::Run(const Work& work, Stream stream) {
 // Every call opens with the same moves, whatever it is, and goes no further unless all ranks have made the same.
 Status CollectiveRelay::Match(Signature signature) {
   static_assert(kMaxSignatures == kMaxRanks);
-  YALI_TRY(parts_.station.Run(Entry{Entry::Kind::kOpen, 0, 0, reinterpret_cast<Signature*>(partial_), {{signature, 0}}},
+  YALI_TRY(parts_.station.Run(Entry{Entry::Kind::kOpen, 0, 0, reinterpret_cast<Signature*>(partial_), {signature}},
                               stream_));
   YALI_TRY(AllGather(result_, sizeof signature, sizeof signature));
   YALI_TRY(parts_.station.Run(

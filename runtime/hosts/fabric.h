@@ -11,11 +11,8 @@ namespace yali {
 constexpr double kVerdictSeconds = 1.4;
 
 // Between two ranks, the moves of one channel and direction pair up in order.
-enum class Channel : uint8_t {
-  kCollectives,
-  kTransfers,  // On a GPU, where a rank's calls take turns, it may be the same as kCollectives.
-  kReplies,    // From the receiver of a transfer to its sender.
-};
+// On a GPU, where a rank's calls take turns, the two are one.
+enum class Channel : uint8_t { kCollectives, kTransfers };
 
 // A send to, or a receive from, a rank on another host. It has at least one byte.
 struct Move {
@@ -30,7 +27,7 @@ struct Move {
 class Fabric {
  public:
   using Meanwhile = std::function<Status()>;
-  using Done = std::function<Status(size_t index)>;
+  using Awaiting = std::function<void(size_t index)>;
 
   Fabric() = default;
   Fabric(const Fabric&) = delete;
@@ -42,8 +39,9 @@ class Fabric {
   virtual Status Connect(const Exchange& exchange) = 0;
 
   // The moves make progress together, and beside `meanwhile`. On a GPU they are enqueued. On the host this then waits
-  // for each in order, and calls `done` for it. Either function may be empty.
-  virtual Status Run(std::span<const Move> moves, Stream stream, const Meanwhile& meanwhile, const Done& done) = 0;
+  // for each in order, and first calls `awaiting`. Either function may be empty.
+  virtual Status Run(std::span<const Move> moves, Stream stream, const Meanwhile& meanwhile,
+                     const Awaiting& awaiting) = 0;
   // From any thread. A failure of moves that were enqueued.
   virtual Status Poll() { return {}; }
 

@@ -35,12 +35,13 @@ class GlooFabric final : public Fabric {
   std::string name() const override { return "gloo"; }
 
   Status Connect(const Exchange& exchange) override {
-    YALI_ASSIGN(const std::vector<std::string> cards, links_.AllGatherResults(exchange, Listen(exchange.deadline)));
+    YALI_ASSIGN(const std::vector<std::string> cards, links_.AllGatherResults(exchange, Listen()));
     return Dial(cards);
   }
 
   // The size is part of the tag, since Gloo ends the process if a message is longer than its buffer.
-  Status Run(std::span<const Move> moves, Stream /*stream*/, const Meanwhile& meanwhile, const Done& done) override {
+  Status Run(std::span<const Move> moves, Stream /*stream*/, const Meanwhile& meanwhile,
+             const Awaiting& awaiting) override {
     std::vector<GlooMesh::Operation> operations;
     operations.reserve(moves.size());
     for (const Move& move : moves) {
@@ -50,8 +51,7 @@ class GlooFabric final : public Fabric {
     Status status;
     int peer = 0;
     const std::string error = mesh_->Run(
-        operations, [&] { return !meanwhile || (status = meanwhile()).ok(); },
-        [&](size_t index) { return !done || (status = done(index)).ok(); }, peer);
+        operations, [&] { return !meanwhile || (status = meanwhile()).ok(); }, awaiting, peer);
     if (error.empty() || !status.ok()) return status;
     return Error(Code::kPeerFailed, "Gloo: {}", error).Blaming({peer});
   }
@@ -61,9 +61,9 @@ class GlooFabric final : public Fabric {
  private:
   bool Distant(int peer) const { return hosts_.HostOf(peer) != hosts_.HostOf(links_.rank()); }
 
-  Result<std::string> Listen(const Deadline& deadline) {
+  Result<std::string> Listen() {
     const std::string& own = links_.lineage().network.own_address;
-    std::string error = mesh_->Open(own, links_.rank(), links_.size(), deadline.Remaining());
+    std::string error = mesh_->Open(own, links_.rank(), links_.size());
     setup::GlooCard card;
     for (int peer = 0; peer < links_.size() && error.empty(); ++peer) {
       std::string address;

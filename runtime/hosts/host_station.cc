@@ -83,6 +83,11 @@ class HostStation final : public Station {
     return {};
   }
 
+  Status Call(const std::function<void()>& function, Stream /*stream*/) override {
+    function();
+    return {};
+  }
+
  private:
   // The string instructions of memcpy save Intel's processors from reading what they overwrite, but are slow on AMD's.
   void Copy(const char* from, char* to, uint64_t bytes) const {

@@ -29,8 +29,6 @@ struct NcclLibrary {
     unsigned version = kLeastVersion;
     int blocking = 0;
     int cluster_size = INT_MIN;
-    int least_blocks = INT_MIN;
-    int most_blocks = INT_MIN;
   };
 
   // `path` is YALI_NCCL_LIBRARY, or empty for a search. A process keeps the first that it has loaded.

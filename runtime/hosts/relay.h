@@ -4,6 +4,7 @@
 #define YALI_RUNTIME_HOSTS_RELAY_H_
 
 #include "runtime/hosts/arithmetic.h"
+#include "runtime/hosts/clerk.h"
 #include "runtime/hosts/station.h"
 #include "runtime/hosts/watch.h"
 
@@ -90,7 +91,7 @@ class CollectiveRelay {
 // Likewise. On the host it may run beside a collective.
 class TransferRelay {
  public:
-  explicit TransferRelay(const RelayParts& parts) : parts_(parts), numbers_(2 * parts.hosts.ranks()) {}
+  TransferRelay(const RelayParts& parts, Clerk& clerk) : parts_(parts), clerk_(clerk) {}
 
   Status Run(const Shipment& shipment, Stream stream);
 
@@ -99,7 +100,8 @@ class TransferRelay {
   Status Cross(const std::vector<Request>& requests, Stream stream);
 
   const RelayParts parts_;
-  std::vector<uint64_t> numbers_;  // Of the transfers to and from each rank, for messages.
+  Clerk& clerk_;
+  const std::function<void()> announce_ = [this] { clerk_.Announce(); };
 };
 
 }  // namespace yali

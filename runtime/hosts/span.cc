@@ -64,11 +64,15 @@ Status Span::Start(std::unique_ptr<Links> links, const Options& options, const E
   YALI_TRY(agree(StartLocal(std::move(links), local, exchange.deadline)));
   YALI_TRY(agree(StartRelays(options.scratch_bytes - local.scratch_bytes)));
 
+  connecting_ = exchange.deadline;
   Reach(Stage::kConnecting);
   if (parts_.health.AnyGone()) fabric_->Abort();
   const Status connected = fabric_->Connect(exchange);
   Reach(Stage::kReady);
-  return AgreeAmongHosts(parts_.links, exchange, connected);
+  // The engine may have been told to give up just as it had connected.
+  const bool late = connected.ok() && exchange.deadline.Passed();
+  return AgreeAmongHosts(parts_.links, exchange,
+                         late ? Status(Code::kTimeout, "connecting to the other hosts took too long") : connected);
 }
 
 Status Span::StartLocal(std::unique_ptr<Links> links, Options options, const Deadline& deadline) {
@@ -94,7 +98,7 @@ Status Span::StartRelays(uint64_t budget) {
   YALI_TRY(local_->buffers().Allocate(&scratch, layout.bytes()));
   YALI_ASSIGN(station_, on_host_ ? MakeHostStation(*logbook_) : StartGpuStation(*local_, *logbook_));
   const RelayParts parts{hosts_, rank_, *local_, *station_, *fabric_, *logbook_, watch_};
-  transfers_.emplace(parts);
+  transfers_.emplace(parts, *clerk_);
   return collectives_.emplace(parts, layout, static_cast<char*>(scratch)).Start();
 }
 
@@ -160,6 +164,7 @@ void Span::Tick() {
   Status engine;
   {
     const std::lock_guard lock(mutex_);
+    if (stage_ == Stage::kConnecting && connecting_.Passed()) fabric_->Abort();
     if (stage_ != Stage::kReady) return;
     if (fabric_->Halted()) Enter(logbook_->released, 1);
     engine = fabric_->Poll();
@@ -170,6 +175,7 @@ void Span::Tick() {
 void Span::Hear(int rank, const std::string& letter) {
   setup::Letter message;
   if (!message.ParseFromString(letter)) return;
+  if (message.has_transfers()) return clerk_->Hear(message);
   watch_.Hear(rank, message);
   vote_.Hear(rank, message);
 }

@@ -39,7 +39,7 @@ class Span final : public Engine {
   Status CheckBuffer(const void* pointer, uint64_t bytes) const override;
   Status Run(const Work& work, Stream stream) override;
   Status Run(const Shipment& shipment, std::span<const Stream> streams) override;
-  Status Synchronize(Stream stream) override { return local_->engine().Synchronize(stream); }
+  Status Synchronize(Stream stream) override { return local_->Synchronize(stream); }
   Status Drain() override;
   bool Capturing() const override { return local_->engine().Capturing(); }
   const Memory& heap_memory() const override { return local_->engine().heap_memory(); }
@@ -60,7 +60,8 @@ class Span final : public Engine {
   const Hosts hosts_;
   const int rank_ = parts_.links.rank();
   const bool on_host_ = parts_.facts[rank_].device == kHostDevice;
-  const std::unique_ptr<Logbook, void (*)(Logbook*)> logbook_;
+  const std::shared_ptr<Logbook> logbook_;
+  const std::shared_ptr<Clerk> clerk_ = std::make_shared<Clerk>(parts_, logbook_);
   Watch watch_;
   const PostalVote vote_;
   const Superior superior_;
@@ -73,6 +74,7 @@ class Span final : public Engine {
 
   std::atomic<bool> memory_given_up_ = false;
   std::mutex mutex_;  // Keeps the local communicator and the fabric in place for Wake and Tick.
+  Deadline connecting_{0};
   Stage stage_ = Stage::kStarting;
 };
 

@@ -33,8 +33,8 @@ class Station {
   // At init.
   virtual Status Upload(char* to, const void* from, uint64_t bytes) = 0;
 
-  // As streams address it. Null on the host.
-  virtual Logbook* logbook_on_gpu() const { return nullptr; }
+  // Calls `function` on some thread, when the stream gets there. It must last, and must not block.
+  virtual Status Call(const std::function<void()>& function, Stream stream) = 0;
 };
 
 std::unique_ptr<Station> MakeHostStation(Logbook& logbook);

@@ -4,7 +4,7 @@
 namespace yali {
 namespace {
 
-// Each piece that arrives shows the watch that a long transfer is getting on.
+// On the host, each piece that arrives shows the watch that a long transfer is getting on.
 constexpr uint64_t kPieceBytes = 64 << 20;
 
 }  // namespace
@@ -42,59 +42,49 @@ Status TransferRelay::Run(const Shipment& shipment, Stream stream) {
   const auto cross = [&](Stream on) { return Cross(far, on); };
   const auto stay = [&](Stream on) { return parts_.local.Run(std::move(near), {&on, 1}); };
   if (near.empty()) return cross(stream);
-  return far.empty() ? stay(stream) : parts_.station.Together(stream, cross, stay);
+  YALI_TRY(far.empty() ? stay(stream) : parts_.station.Together(stream, cross, stay));
+  // A stream must not drain after a local failure until the whole communicator has taken that on.
+  return parts_.station.Run(Entry{Entry::Kind::kNothing}, stream);
 }
 
 Status TransferRelay::IssueTickets(const std::vector<Request>& requests, Stream stream) {
   const auto count = static_cast<uint32_t>(requests.size());
   for (uint32_t first = 0; first < count; first += Entry::kMostSlips) {
     Entry entry{Entry::Kind::kTickets, Least(first + Entry::kMostSlips, count), first};
-    for (uint32_t index = first; index < entry.count; ++index) {
-      const Request& request = requests[index];
-      entry.slips[index - first] = {request.signature, ++numbers_[2 * request.peer() + (request.sends ? 1 : 0)]};
-    }
+    for (uint32_t index = first; index < entry.count; ++index) entry.slips[index - first] = requests[index].signature;
     YALI_TRY(parts_.station.Run(entry, stream));
   }
-  return parts_.station.Run(Entry{Entry::Kind::kShip, count}, stream);
+  YALI_TRY(parts_.station.Run(Entry{Entry::Kind::kShip, count}, stream));
+  return parts_.station.Call(announce_, stream);
 }
 
-// The two ends of a transfer trade signatures ahead of its bytes. All moves start at once, since a peer that makes its
-// calls one by one may need one transfer to end before it sends the signature of another.
+// The bytes do not wait for the signatures, since a peer that makes its calls one by one may need one transfer to end
+// before it begins another. Neither engine writes past a buffer where the counts differ.
 Status TransferRelay::Cross(const std::vector<Request>& requests, Stream stream) {
   YALI_TRY(IssueTickets(requests, stream));
-  // On the host the engine's thread would write while the watch reads, so it gets tickets of its own.
-  Logbook* on_gpu = parts_.station.logbook_on_gpu();
-  std::vector<Ticket> own(on_gpu == nullptr ? requests.size() : 0);
-  Ticket* tickets = on_gpu == nullptr ? own.data() : on_gpu->tickets;
+  const bool on_host = parts_.local.device() == kHostDevice;
+  const uint64_t piece = on_host ? kPieceBytes : kMaxBufferBytes;
   std::vector<Move> moves;
-  std::vector<size_t> owners;
+  std::vector<uint64_t> tickets;
   for (size_t index = 0; index < requests.size(); ++index) {
     const Request& request = requests[index];
-    const int peer = request.peer();
-    if (on_gpu == nullptr) tickets[index].ours = request.signature;
-    moves.push_back({peer, true, reinterpret_cast<char*>(&tickets[index].ours), sizeof(Signature),
-                     request.sends ? Channel::kTransfers : Channel::kReplies});
-    moves.push_back({peer, false, reinterpret_cast<char*>(&tickets[index].theirs), sizeof(Signature),
-                     request.sends ? Channel::kReplies : Channel::kTransfers});
-    for (uint64_t at = 0; at < request.signature.bytes(); at += kPieceBytes) {
-      moves.push_back({peer, request.sends, const_cast<char*>(request.buffer) + at,
-                       Least(kPieceBytes, request.signature.bytes() - at), Channel::kTransfers});
+    for (uint64_t at = 0; at < request.signature.bytes(); at += piece) {
+      moves.push_back({request.peer(), request.sends, const_cast<char*>(request.buffer) + at,
+                       Least(piece, request.signature.bytes() - at), Channel::kTransfers});
+      tickets.push_back(index + 1);
     }
-    owners.resize(moves.size(), index);
   }
-
-  const auto done = [&](size_t move) {
-    const size_t index = owners[move];
+  const auto await = [&](size_t move) {
     Beat(parts_.logbook.transfers);
-    if (move == 0 || owners[move - 1] != index) return Status();
-    const bool differs = own[index].theirs != own[index].ours;
-    const bool last = move + 1 == moves.size() || owners[move + 1] != index;
-    if (differs || last) Enter(parts_.logbook.tickets[index].theirs, own[index].theirs);
-    return Status(differs ? Code::kMismatch : Code::kOk);
+    Enter(parts_.logbook.awaited, tickets[move]);
   };
-  if (const Status moved = parts_.fabric.Run(moves, stream, {}, done); !moved.ok())
+  if (const Status moved = parts_.fabric.Run(moves, stream, {}, await); !moved.ok())
     return parts_.watch.Fail(moved, true);
-  return parts_.station.Run(Entry{Entry::Kind::kDelivered, static_cast<uint32_t>(requests.size())}, stream);
+  if (on_host) {
+    Enter(parts_.logbook.awaited, 0);
+    YALI_TRY(clerk_.Await());
+  }
+  return parts_.station.Run(Entry{Entry::Kind::kSettle}, stream);
 }
 
 }  // namespace yali

@@ -22,20 +22,31 @@ Trouble Watch::Collective(StallKind kind) const {
   return {kind, Consult(logbook_.calls), {Consult(logbook_.call)}, {}, true};
 }
 
-// A mismatch if there is one, and otherwise the first transfer whose peer has not been heard from.
+// A mismatch if there is one. Otherwise the first transfer whose peer has gone and is needed, or has not been heard
+// from, or else any.
 std::optional<Trouble> Watch::Transfers(StallKind kind) const {
   const uint64_t steps = Consult(logbook_.transfers.steps);
   const uint64_t count = Consult(logbook_.transfers.busy) != 0 ? Consult(logbook_.ticket_count) : 0;
   std::optional<Trouble> trouble;
-  for (const Ticket& ticket : std::span(logbook_.tickets, count)) {
+  int most = -1;
+  for (uint64_t index = 0; index < count; ++index) {
+    const Ticket& ticket = logbook_.tickets[index];
     const Signature ours = Consult(ticket.ours);
     const Signature theirs = Consult(ticket.theirs);
+    const int peer = PeerIn(ours, rank_);
     const bool heard = theirs.shape != kUnheard && theirs.count != kUnheard;
+    const bool needed = !heard || Consult(logbook_.awaited) == index + 1;
     const bool differs = heard && ours != theirs;
-    if (trouble && !differs && (heard || !trouble->opened)) continue;
-    trouble = {
-        differs ? StallKind::kMismatch : kind, Consult(ticket.number), {ours, theirs}, {PeerIn(ours, rank_)}, heard};
-    if (differs) break;
+    const bool deserted = needed && parts_.health.Gone(peer);
+    const int weight = differs ? 4 : deserted ? 3 : !heard ? 2 : needed ? 1 : 0;
+    if (weight <= std::exchange(most, std::max(most, weight))) continue;
+    trouble = {differs    ? StallKind::kMismatch
+               : deserted ? StallKind::kGone
+                          : kind,
+               Consult(ticket.number),
+               {ours, theirs},
+               {peer},
+               heard};
   }
   return steps == Consult(logbook_.transfers.steps) ? trouble : std::nullopt;
 }
@@ -112,15 +123,20 @@ void Watch::WatchTransfers(Lull& lull, const Status& engine) {
   Health& health = parts_.health;
   std::optional<Trouble> trouble = Transfers(lull.deadline.Passed() ? StallKind::kTimeout : StallKind::kSlow);
   if (!trouble) return;
-  if (Doomed(lull, !engine.ok() || (!trouble->opened && health.Gone(trouble->ranks[0])))) {
+  const bool deserted = trouble->kind == StallKind::kGone;
+  if (trouble->kind == StallKind::kMismatch) return health.Notice(*trouble);
+  if (Doomed(lull, deserted || !engine.ok())) {
     if (!health.AnyGone()) return health.Notice(EngineFailure(engine));
-    trouble->kind = StallKind::kGone;
-    if (!health.Gone(trouble->ranks[0])) {
+    // NCCL does not say whose connection has failed.
+    if (!deserted) {
+      trouble->kind = StallKind::kGone;
       trouble->ranks.resize(hosts_.ranks());
       std::iota(trouble->ranks.begin(), trouble->ranks.end(), 0);
     }
+    return health.Notice(*trouble);
   }
-  if (trouble->kind != StallKind::kSlow) return health.Notice(*trouble);
+  if (trouble->kind == StallKind::kTimeout) return health.Notice(*trouble);
+  if (deserted) return;
   if (lull.deadline.Elapsed() > kSlowWaitSeconds && !std::exchange(lull.warned, true)) health.Warn(*trouble);
 }
 

@@ -66,8 +66,7 @@ class AcrossHostsTest : public HostsTest {
     }
   }
 
-  static Comm ShrinkPast(const Comm& comm) {
-    const std::vector<int> failed = FailedRanks(comm.get());
+  static Comm ShrinkPast(const Comm& comm, const std::vector<int>& failed) {
     const yaliConfig config = Within(kPatience);
     yaliComm_t made = nullptr;
     EXPECT_TRUE(
@@ -153,6 +152,36 @@ TEST_P(AcrossHostsTest, CallsThatDifferBetweenHostsFailEveryRank) {
   });
 }
 
+// As the stages of a pipeline do.
+TEST_P(AcrossHostsTest, APeerMayAnswerAGroupOneCallAtATime) {
+  Start(Over({0, 0, 1, 1}), [](Rank& rank) {
+    const Comm comm = rank.Init();
+    char* out = rank.Allocate(MemoryKind::kOrdinary, 8 * kMiB);
+    char* in = rank.Allocate(MemoryKind::kOrdinary, 8 * kMiB);
+    const int peer = 3 - rank.rank();
+    const bool groups = rank.rank() < 2;
+    rank.Fill(out, rank.rank() + 1, 8 * kMiB);
+    const auto send = [&](size_t bytes) { return yaliSend(out, bytes, yaliUint8, peer, comm.get(), rank.stream()); };
+    const auto recv = [&](size_t at, size_t bytes) {
+      return yaliRecv(in + at, bytes, yaliUint8, peer, comm.get(), rank.stream());
+    };
+    for (const bool swap : {true, false}) {
+      rank.Fill(in, 0, 8 * kMiB);
+      ASSERT_TRUE(!groups || yaliGroupStart() == yaliSuccess);
+      for (const size_t half : {0, 1}) {
+        const bool sends = swap ? groups == (half == 0) : !groups;
+        EXPECT_TRUE(Gave(
+            sends ? send(swap ? 8 * kMiB : 4 * kMiB) : recv(swap ? 0 : half * 4 * kMiB, swap ? 8 * kMiB : 4 * kMiB),
+            comm.get()));
+      }
+      ASSERT_TRUE(Gave(rank.Outcome(groups ? yaliGroupEnd() : yaliSuccess, comm.get()), comm.get()));
+      std::string got(8 * kMiB, '\0');
+      rank.Copy(got.data(), in, got.size());
+      EXPECT_EQ(got.find_first_not_of(static_cast<char>(swap || groups ? peer + 1 : 0)), std::string::npos);
+    }
+  });
+}
+
 TEST_P(AcrossHostsTest, SurvivorsNameAKilledRankAndGoOn) {
   YALI_SKIP_UNDER_MPS();
   // The hub, which has a neighbour; and a rank that is all of its host, and whose child keeps its sockets open.
@@ -169,7 +198,7 @@ TEST_P(AcrossHostsTest, SurvivorsNameAKilledRankAndGoOn) {
                        {"all_reduce #", fmt::format("rank {} (pid", victim), "died"}));
       reported.Raise();
       EXPECT_EQ(FailedRanks(comm.get()), std::vector{victim});
-      ExpectMembers(rank, ShrinkPast(comm), victim == 0 ? std::vector{1, 2, 3} : std::vector{0, 1, 3});
+      ExpectMembers(rank, ShrinkPast(comm, {}), victim == 0 ? std::vector{1, 2, 3} : std::vector{0, 1, 3});
     });
     running.Await(4);
     const Deadline since_kill(5);
@@ -192,8 +221,8 @@ TEST_P(AcrossHostsTest, AStoppedHubAndALateRankAreNamedAndLeftBehind) {
     if (rank.rank() == 0 || rank.rank() == 4) return reported.Await(3);
     EXPECT_TRUE(Gave(rank.Outcome(yaliBarrier(comm.get(), rank.stream()), comm.get()), comm.get(), yaliTimeout,
                      {"barrier #1", "rank 0 (pid", "stopped or been cut off", "rank 4 (pid", "not called it"}));
-    EXPECT_EQ(FailedRanks(comm.get()), std::vector({0, 4}));
-    ExpectMembers(rank, ShrinkPast(comm), {1, 2, 3});
+    EXPECT_EQ(FailedRanks(comm.get()), std::vector{0});
+    ExpectMembers(rank, ShrinkPast(comm, {0, 4}), {1, 2, 3});
     reported.Raise();
   });
   ready.Await(5);

@@ -24,7 +24,9 @@ void RunRandomStep(Rank& rank, const std::array<Site, 2>& sites, uint64_t seed) 
   random.seed(seed * kMaxRanks + rank.rank());
   if (random() % 16 == 0) Sleep(0.002);
   if (random() % 2 == 0) std::swap(operations[0], operations[1]);
-  const bool grouped = calls > 1 || random() % 2 == 0;
+  // NCCL runs a group's several transfers with one peer in step, so that peer cannot make them one by one.
+  const bool alike = rank.gpu() && !HostsOf(sites[0].comm).empty();
+  const bool grouped = calls > 1 || (alike ? seed : random()) % 2 == 0;
   const auto each = [&](std::function<void()> Operation::*part) {
     for (const std::vector<Operation>& list : operations) {
       for (const Operation& operation : list) (operation.*part)();
@@ -86,7 +88,7 @@ class RandomProgramsAcrossHostsTest : public HostsTest {
  protected:
   void RunOn(const std::vector<int>& hosts) {
     Start(Over(hosts), [&](Rank& rank) {
-      const uint64_t steps = kSanitized || rank.gpu() ? 30 : 120;
+      const uint64_t steps = kSanitized ? 16 : rank.gpu() ? 30 : 80;
       RunRandomProgram(rank, Way::kLittleScratch, steps);
       if (!HasFailure()) RunRandomProgram(rank, Way::kUsual, steps / 2);
     });

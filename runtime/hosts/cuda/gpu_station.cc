@@ -47,7 +47,7 @@ class GpuStation final : public Station {
   }
 
   Status Run(const Entry& entry, Stream stream) override {
-    return Check(LaunchRecord(logbook_on_gpu(), halt_, entry, stream), kLaunch);
+    return Check(LaunchRecord(reinterpret_cast<Logbook*>(logbook_.on_gpu), halt_, entry, stream), kLaunch);
   }
   Status Run(const Rows& rows, Stream stream) override { return Check(LaunchRows(rows, stream), kLaunch); }
   Status Run(const Partials& partials, Stream stream) override { return Check(LaunchFold(partials, stream), kLaunch); }
@@ -76,7 +76,10 @@ class GpuStation final : public Station {
     });
   }
 
-  Logbook* logbook_on_gpu() const override { return reinterpret_cast<Logbook*>(logbook_.on_gpu); }
+  Status Call(const std::function<void()>& function, Stream stream) override {
+    const auto call = [](void* given) { (*static_cast<const std::function<void()>*>(given))(); };
+    return Check(cudaLaunchHostFunc(stream, call, const_cast<std::function<void()>*>(&function)), "add a callback");
+  }
 
  private:
   static constexpr const char* kLaunch = "launch a kernel";

@@ -59,14 +59,14 @@ class NcclFabric final : public Fabric {
     std::vector<int> used(cards.size());
     for (const Circles::Key& key : keys) {
       const std::vector<int> members = circles_.Members(key);
-      const int first = std::exchange(used[members[0]], used[members[0]] + 2);
+      const int index = used[members[0]]++;
       if (!std::ranges::binary_search(members, rank_)) continue;
       setup::NcclIds card;
-      if (!card.ParseFromString(cards[members[0]]) || card.ids_size() < first + 2) {
+      if (!card.ParseFromString(cards[members[0]]) || card.ids_size() <= index) {
         return Error(Code::kSystemError, "rank {} sent a garbled message", members[0]);
       }
-      first_lines_[key] = lines_.size();
-      for (const int id : {first, first + 1}) YALI_TRY(AddLine(members, card.ids(id), id != first, exchange.deadline));
+      line_of_[key] = lines_.size();
+      YALI_TRY(AddLine(members, card.ids(index), exchange.deadline));
     }
     if (hosts_.ranks() <= kMostRanksToGreet) YALI_TRY(Greet(exchange.deadline));
     connected_ = true;
@@ -74,15 +74,13 @@ class NcclFabric final : public Fabric {
   }
 
   // NCCL's own thread launches its kernels, so it cannot be given a stream such as cudaStreamPerThread.
-  Status Run(std::span<const Move> moves, Stream stream, const Meanwhile& meanwhile, const Done& /*done*/) override {
+  Status Run(std::span<const Move> moves, Stream stream, const Meanwhile& meanwhile,
+             const Awaiting& /*awaiting*/) override {
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     if (cudaStreamIsCapturing(stream, &capture) == cudaSuccess && capture != cudaStreamCaptureStatusNone)
       captured_ = true;
     std::map<size_t, std::vector<Move>> sorted;  // All ranks take their lines in the same order.
-    for (const Move& move : moves) {
-      sorted[first_lines_.at(circles_.Joining(rank_, move.peer)) + (move.channel == Channel::kReplies ? 1 : 0)]
-          .push_back(move);
-    }
+    for (const Move& move : moves) sorted[line_of_.at(circles_.Joining(rank_, move.peer))].push_back(move);
     for (const auto& [line, own] : sorted) YALI_TRY(lines_[line].stream.BranchFrom(stream));
     Status status;
     for (const auto& [line, own] : sorted) {
@@ -109,8 +107,7 @@ class NcclFabric final : public Fabric {
   bool Halted() const override { return comms_->halted; }
 
  private:
-  // One of NCCL's communicators. Its kernels run one after another, and its messages have no tags. So each circle has
-  // a second one, for the replies.
+  // A circle's communicator.
   struct Line {
     Line(const Gpu& gpu, std::vector<int> members) : members(std::move(members)), stream(gpu) {}
     int PlaceOf(int rank) const { return static_cast<int>(std::ranges::lower_bound(members, rank) - members.begin()); }
@@ -152,22 +149,20 @@ class NcclFabric final : public Fabric {
   Result<std::string> MakeIds(const std::set<Circles::Key>& keys) const {
     setup::NcclIds card;
     for (const Circles::Key& key : keys) {
-      for (int line = 0; line < 2 && circles_.Members(key)[0] == rank_; ++line) {
-        NcclLibrary::Id id{};
-        YALI_TRY(Outcome(nccl().get_unique_id(&id)));
-        card.add_ids(id.bytes.data(), id.bytes.size());
-      }
+      if (circles_.Members(key)[0] != rank_) continue;
+      NcclLibrary::Id id{};
+      YALI_TRY(Outcome(nccl().get_unique_id(&id)));
+      card.add_ids(id.bytes.data(), id.bytes.size());
     }
     return card.SerializeAsString();
   }
 
-  Status AddLine(const std::vector<int>& members, const std::string& id_bytes, bool replies, const Deadline& deadline) {
+  Status AddLine(const std::vector<int>& members, const std::string& id_bytes, const Deadline& deadline) {
     Line& line = lines_.emplace_back(gpu_, members);
     YALI_TRY(line.stream.Start());
     NcclLibrary::Id id{};
     id_bytes.copy(id.bytes.data(), id.bytes.size());
     NcclLibrary::Config config;
-    if (replies) config.most_blocks = 2;
     const std::lock_guard lock(comms_->mutex);
     if (aborted_) return Aborted();
     NcclLibrary::Comm comm = nullptr;
@@ -183,15 +178,13 @@ class NcclFabric final : public Fabric {
     void* bytes = nullptr;
     YALI_TRY(Check(cudaMallocAsync(&bytes, 2, stream.get()), "allocate memory"));
     const Cleanup release([&] { (void)cudaFreeAsync(bytes, stream.get()); });
-    for (const Channel channel : {Channel::kCollectives, Channel::kReplies}) {
-      std::vector<Move> moves;
-      for (int peer = 0; peer < hosts_.ranks(); ++peer) {
-        if (hosts_.HostOf(peer) == hosts_.HostOf(rank_)) continue;
-        moves.push_back({peer, true, static_cast<char*>(bytes), 1, channel});
-        moves.push_back({peer, false, static_cast<char*>(bytes) + 1, 1, channel});
-      }
-      YALI_TRY(Run(moves, stream.get(), {}, {}));
+    std::vector<Move> moves;
+    for (int peer = 0; peer < hosts_.ranks(); ++peer) {
+      if (hosts_.HostOf(peer) == hosts_.HostOf(rank_)) continue;
+      moves.push_back({peer, true, static_cast<char*>(bytes), 1});
+      moves.push_back({peer, false, static_cast<char*>(bytes) + 1, 1});
     }
+    YALI_TRY(Run(moves, stream.get(), {}, {}));
     return While([&] { return cudaStreamQuery(stream.get()) == cudaErrorNotReady; }, deadline);
   }
 
@@ -232,7 +225,7 @@ class NcclFabric final : public Fabric {
   const Gpu gpu_;
   const std::shared_ptr<NcclComms> comms_;
   std::deque<Line> lines_;  // In the order of the communicators.
-  std::map<Circles::Key, size_t> first_lines_;
+  std::map<Circles::Key, size_t> line_of_;
   bool connected_ = false;
   bool captured_ = false;
   std::atomic<bool> aborted_ = false;

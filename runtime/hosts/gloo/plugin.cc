@@ -69,7 +69,7 @@ class Unhurried {
 template <typename Body>
 std::string Try(const Body& body) {
   try {
-    return body() ? "" : "aborted";
+    return body() ? "" : "Yali gave up waiting";
   } catch (const std::exception& exception) {
     return std::string(exception.what()).append(exception.what()[0] == '\0' ? "an unknown error" : "");
   }
@@ -77,12 +77,12 @@ std::string Try(const Body& body) {
 
 class Mesh final : public yali::GlooMesh {
  public:
-  std::string Open(const std::string& address, int rank, int size, double seconds) override {
+  std::string Open(const std::string& address, int rank, int size) override {
     return Try([&] {
       const WithoutSignals scope;
       const Unhurried inherited;
       context_ = gloo::transport::tcp::CreateDevice(address.c_str())->createContext(rank, size);
-      context_->setTimeout(std::chrono::milliseconds(1 + static_cast<int64_t>(std::max(seconds, 0.0) * 1000)));
+      context_->setTimeout(kForever);
       return true;
     });
   }
@@ -101,7 +101,7 @@ class Mesh final : public yali::GlooMesh {
   }
 
   std::string Run(std::span<const Operation> operations, const std::function<bool()>& started,
-                  const std::function<bool(size_t)>& done, int& peer) override {
+                  const std::function<void(size_t)>& awaiting, int& peer) override {
     std::vector<std::unique_ptr<Buffer>> buffers;
     size_t finished = 0;
     std::string error = Try([&] {
@@ -111,11 +111,11 @@ class Mesh final : public yali::GlooMesh {
         Buffer& buffer = *buffers[finished];
         const bool sends = operations[finished].sends;
         peer = operations[finished].peer;
+        if (awaiting) awaiting(finished);
         if (!Await([&] { sends ? buffer.abortWaitSend() : buffer.abortWaitRecv(); },
                    [&] { sends ? buffer.waitSend(kForever) : buffer.waitRecv(kForever); })) {
           return false;
         }
-        if (!done(finished)) return false;
       }
       return true;
     });

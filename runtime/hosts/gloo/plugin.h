@@ -23,15 +23,15 @@ class GlooMesh {
 
   virtual ~GlooMesh() = default;
 
-  // `address` is numeric. `seconds` is how long Connect may wait.
-  virtual std::string Open(const std::string& address, int rank, int size, double seconds) = 0;
+  // `address` is numeric.
+  virtual std::string Open(const std::string& address, int rank, int size) = 0;
   virtual std::string Listen(int peer, std::string& address) = 0;
   virtual std::string Connect(int peer, const std::string& address) = 0;
 
-  // Starts all, calls `started`, and waits for each in order for as long as that and `done` return true. Once it has
+  // Starts all, and unless `started` then returns false, waits for each in order. `awaiting` may be empty. Once it has
   // returned, Gloo touches none of the buffers. Several threads may call it at once. On failure, `peer` says with whom.
   virtual std::string Run(std::span<const Operation> operations, const std::function<bool()>& started,
-                          const std::function<bool(size_t index)>& done, int& peer) = 0;
+                          const std::function<void(size_t index)>& awaiting, int& peer) = 0;
 
   // From any thread. Ends all waits, now and later.
   virtual void Abort() = 0;

@@ -1,0 +1,51 @@
+// Trades the signatures of transfers with the ranks of other hosts, by letter. They cannot go through the engine: NCCL
+// runs a group's n-th send to a peer in step with its n-th receive from it, so a signature that is late in one
+// direction would hold up the bytes in the other.
+#ifndef YALI_RUNTIME_HOSTS_CLERK_H_
+#define YALI_RUNTIME_HOSTS_CLERK_H_
+
+#include <deque>
+#include <map>
+
+#include "kernels/logbook.h"
+#include "runtime/engine.h"
+
+namespace yali {
+
+namespace setup {
+class Letter;
+}
+
+// A letter that has not left yet keeps this, and its logbook, alive.
+class Clerk : public std::enable_shared_from_this<Clerk> {
+ public:
+  Clerk(const EngineParts& parts, std::shared_ptr<Logbook> logbook) : parts_(parts), logbook_(std::move(logbook)) {}
+
+  // From any thread, when the transfers of the logbook's tickets begin. It does not block.
+  void Announce();
+  // On the service thread.
+  void Hear(const setup::Letter& letter);
+  // Until the tickets are settled, or the communicator has failed.
+  Status Await();
+
+ private:
+  // The transfers from one rank to another. At most one of the two queues has anything in it.
+  struct Queue {
+    std::deque<Ticket*> ours;
+    std::deque<Signature> theirs;  // No longer than a group, since the peer then waits for ours.
+    uint64_t count = 0;
+  };
+
+  Queue& QueueOf(Signature transfer) { return queues_[transfer.root()]; }
+  static void Pair(Queue& queue);
+
+  const EngineParts parts_;
+  const std::shared_ptr<Logbook> logbook_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<int, Queue> queues_;
+};
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_HOSTS_CLERK_H_
