@@ -7,6 +7,9 @@
 
 namespace yali {
 
+// Scratch is divided at whole cache lines of the GPU.
+constexpr uint64_t kLine = 128;
+
 // For sends and receives.
 struct WireTuning {
   WireShape shape;

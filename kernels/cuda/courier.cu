@@ -2,7 +2,7 @@
 
 #include "kernels/courier.h"
 #include "kernels/cuda/courier.h"
-#include "kernels/cuda/foreman.cuh"
+#include "kernels/cuda/hands.cuh"
 #include "kernels/cuda/spin_wait.cuh"
 
 namespace yali {
@@ -27,54 +27,7 @@ __global__ void UploadKernel(const __grid_constant__ Upload upload, Transfer* ta
   target[threadIdx.x] = upload.transfers[threadIdx.x];
 }
 
-// A block's foreman. All that follows is for it alone.
-class BlockHands {
- public:
-  __device__ BlockHands(const GpuView& gpu, const Foreman& foreman) : gpu_(gpu), foreman_(foreman) {}
-
-  __device__ const Foreman& crew() const { return foreman_; }
-  __device__ void Sync() const {
-    foreman_.Wait();
-    __syncwarp();
-  }
-  __device__ static bool First() { return threadIdx.x == 0; }
-  // The barrier passes on to the whole warp what one thread has acquired.
-  __device__ static bool Any(bool value) {
-    __syncwarp();
-    return __any_sync(kWholeWarp, value) != 0;
-  }
-
-  template <typename Word>
-  __device__ Word Acquire(const Word& word) const {
-    return yali::Acquire(&word, scope());
-  }
-  template <typename Word>
-  __device__ void Release(Word& word, Word value) const {
-    yali::Release(&word, value, scope());
-  }
-  __device__ static Header Read(const Header& header) { return PeekHeader(header); }
-
-  __device__ void Posted(int peer) { posted_ |= RankBit(peer); }
-  __device__ uint32_t TakePosted() {
-    const uint32_t posted = posted_;
-    posted_ = 0;
-    return posted;
-  }
-
-  __device__ bool Intact(bool last) const {
-    if (!last || !gpu_.strict) return true;
-    Sync();
-    return !Aborted(gpu_);
-  }
-
- private:
-  __device__ Scope scope() const { return gpu_.one_gpu ? Scope::kGpu : Scope::kSystem; }
-
-  const GpuView& gpu_;
-  const Foreman& foreman_;
-  uint32_t posted_ = 0;
-};
-
+// From here to the kernel, all is for the foreman alone.
 __device__ void Report(const SpinView& view, const Snag& snag) {
   const int blamed = snag.kind == StallKind::kStale ? snag.ours.sender() : snag.peer;
   GiveUp({&view, snag.number, threadIdx.x == 0 ? snag.ours : snag.theirs, true}, snag.kind, RankBit(blamed),

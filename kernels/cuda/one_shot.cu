@@ -109,12 +109,12 @@ class Mover {
   }
 
   __device__ uint64_t Load(const char* block, uint32_t at) const {
-    return at < shot_.whole_bytes ? __ldcg(reinterpret_cast<const uint64_t*>(block + at))
+    return at < shot_.whole_bytes ? BitCast<uint64_t>(__ldcg(reinterpret_cast<const uint2*>(block + at)))
                                   : LoadBytes(block + at, shot_.bytes - at);
   }
 
   __device__ void Store(char* block, uint32_t at, uint64_t word) const {
-    at < shot_.whole_bytes ? __stcg(reinterpret_cast<uint64_t*>(block + at), word)
+    at < shot_.whole_bytes ? __stcg(reinterpret_cast<uint2*>(block + at), BitCast<uint2>(word))
                            : StoreBytes(block + at, shot_.bytes - at, word);
   }
 

@@ -9,7 +9,7 @@ namespace yali {
 template <typename R, typename Pack>
 struct Totals {
   using T = typename R::T;
-  static constexpr int kCount = sizeof(Pack) / sizeof(T);
+  static constexpr int kCount = sizeof(Pack) / sizeof(T);  // NOLINT(bugprone-sizeof-expression): one may fill it
   struct Elements {
     T at[kCount];
   };
