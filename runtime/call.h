@@ -22,6 +22,8 @@ struct Call {
   int64_t type;
   std::optional<int64_t> op;  // Empty where nothing is reduced.
   int root = 0;
+
+  bool operator==(const Call&) const = default;
 };
 
 // A send or a receive.

@@ -7,10 +7,12 @@ namespace yali {
 
 Status Communicator::Run(const Call& call, Stream stream) {
   const std::lock_guard lock(calling_);
+  if (const Work* known = recent_.Find(call)) return Dispatch(*known, stream);
   Work work;
   YALI_TRY(Admit(call, work));
-  const TraceRange range(call.collective, work.header.signature.bytes());
-  return engine_->Run(work, stream);
+  // A GPU's buffer can be freed or registered, and an op destroyed, before the next call.
+  if (device() == kHostDevice && work.op != RedOp::kPreMulSum) recent_.Add(call, work);
+  return Dispatch(work, stream);
 }
 
 Result<Work> Communicator::Admit(const Call& call) {
@@ -22,6 +24,10 @@ Result<Work> Communicator::Admit(const Call& call) {
 
 Status Communicator::Run(const Work& work, Stream stream) {
   const std::lock_guard lock(calling_);
+  return Dispatch(work, stream);
+}
+
+inline Status Communicator::Dispatch(const Work& work, Stream stream) {
   YALI_TRY(health_->Check());
   const TraceRange range(work.header.signature.collective(), work.header.signature.bytes());
   return engine_->Run(work, stream);

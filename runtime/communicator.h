@@ -5,6 +5,7 @@
 #include "runtime/buffers.h"
 #include "runtime/call.h"
 #include "runtime/engine.h"
+#include "runtime/recent_calls.h"
 
 namespace yali {
 
@@ -79,6 +80,7 @@ class Communicator {
 
   // With the turn held.
   Status Admit(const Call& call, Work& work);
+  inline Status Dispatch(const Work& work, Stream stream);
   Status Prepare(const Call& call, Work& work);
   Result<Request> Prepare(const TransferCall& call);
 
@@ -103,6 +105,7 @@ class Communicator {
   std::mutex shipping_;              // Takes the place of `calling_` while transfers run on the host.
   std::optional<Signature> shaped_;  // Programs repeat a call, and then its shape need not be worked out again.
   Shape shape_{};
+  RecentCalls recent_;
   ScalarOps ops_;
   uint64_t splits_ = 0;
 };

@@ -1,4 +1,4 @@
-"""Collectives between the processes, on NumPy, PyTorch and CuPy arrays."""
+"""Collectives between processes, on NumPy, PyTorch and CuPy arrays."""
 
 from ._communicator import Communicator
 from ._errors import (
