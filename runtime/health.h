@@ -38,6 +38,9 @@ class Health {
   bool AnyGone() const { return std::atomic_ref(control_.halt().gone).load(std::memory_order_acquire) != 0; }
   bool Gone(int rank) const { return control_.board(rank).presence.load() != Presence::kHere; }
 
+  // As messages name it.
+  int rank_in_job() const { return superior_ != nullptr ? superior_->ranks[links_.rank()] : links_.rank(); }
+
   // For the program.
   Status Check() { return Aborted() ? Tell() : Status(); }
   // Whether there is a failure that the program has not been given.

@@ -49,8 +49,8 @@ Status Registry::Add(void* pointer, uint64_t bytes, const Status& checked) {
     Reindex();
   } else {
     Log(warned_of_.insert(lent.message()).second ? LogLevel::kWarn : LogLevel::kDebug,
-        "rank {}: yaliMemRegister: the {} bytes at {} stay staged, which is slower: {}", parts_.links.rank(), bytes,
-        pointer, lent.message());
+        "rank {}: yaliMemRegister: the {} bytes at {} stay staged, which is slower: {}", parts_.health.rank_in_job(),
+        bytes, pointer, lent.message());
   }
   return {};
 }
@@ -143,7 +143,7 @@ Location Registry::Search(const void* pointer, uint64_t bytes) const {
     Log(LogLevel::kWarn,
         "rank {}: the buffer registered at {} was freed or remapped without yaliMemDeregister; what lies there now is "
         "staged, and the peers keep the old memory alive",
-        parts_.links.rank(), registration.pointer);
+        parts_.health.rank_in_job(), registration.pointer);
   }
   return kStaged;
 }

@@ -156,26 +156,27 @@ TEST_P(AcrossHostsTest, CallsThatDifferBetweenHostsFailEveryRank) {
 TEST_P(AcrossHostsTest, APeerMayAnswerAGroupOneCallAtATime) {
   Start(Over({0, 0, 1, 1}), [](Rank& rank) {
     const Comm comm = rank.Init();
-    char* out = rank.Allocate(MemoryKind::kOrdinary, 8 * kMiB);
-    char* in = rank.Allocate(MemoryKind::kOrdinary, 8 * kMiB);
+    const size_t whole = rank.gpu() ? 8 * kMiB : 4096;  // More than NCCL would take without a receiver.
+    char* out = rank.Allocate(MemoryKind::kOrdinary, whole);
+    char* in = rank.Allocate(MemoryKind::kOrdinary, whole);
     const int peer = 3 - rank.rank();
     const bool groups = rank.rank() < 2;
-    rank.Fill(out, rank.rank() + 1, 8 * kMiB);
+    rank.Fill(out, rank.rank() + 1, whole);
     const auto send = [&](size_t bytes) { return yaliSend(out, bytes, yaliUint8, peer, comm.get(), rank.stream()); };
     const auto recv = [&](size_t at, size_t bytes) {
       return yaliRecv(in + at, bytes, yaliUint8, peer, comm.get(), rank.stream());
     };
     for (const bool swap : {true, false}) {
-      rank.Fill(in, 0, 8 * kMiB);
+      rank.Fill(in, 0, whole);
       ASSERT_TRUE(!groups || yaliGroupStart() == yaliSuccess);
       for (const size_t half : {0, 1}) {
         const bool sends = swap ? groups == (half == 0) : !groups;
-        EXPECT_TRUE(Gave(
-            sends ? send(swap ? 8 * kMiB : 4 * kMiB) : recv(swap ? 0 : half * 4 * kMiB, swap ? 8 * kMiB : 4 * kMiB),
-            comm.get()));
+        EXPECT_TRUE(
+            Gave(sends ? send(swap ? whole : whole / 2) : recv(swap ? 0 : half * whole / 2, swap ? whole : whole / 2),
+                 comm.get()));
       }
       ASSERT_TRUE(Gave(rank.Outcome(groups ? yaliGroupEnd() : yaliSuccess, comm.get()), comm.get()));
-      std::string got(8 * kMiB, '\0');
+      std::string got(whole, '\0');
       rank.Copy(got.data(), in, got.size());
       EXPECT_EQ(got.find_first_not_of(static_cast<char>(swap || groups ? peer + 1 : 0)), std::string::npos);
     }
