@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Whole jobs on two hosts, which are network namespaces, under yali-launch, mpirun and torchrun.
+# shellcheck disable=SC2016 # The ranks expand what is in single quotes.
 root=$PWD
 # shellcheck source=tests/tools/build/harness.sh
 source tests/tools/build/harness.sh
@@ -44,7 +45,6 @@ all_are_right() { (($(grep -c 'of 4 is right' <<<"$output") == 8)) || fail "$out
 
 test_yali_launch_numbers_the_ranks_of_unequal_hosts() {
   make_hosts
-  # shellcheck disable=SC2016 # The ranks expand these.
   local show='echo $RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE $GROUP_RANK $MASTER_ADDR $MASTER_PORT $YALI_UNIQUE_ID'
   expect 0 '\[0\] 0/11 0/1 0 10.9.0.1 ([0-9]+ [0-9a-f]{64}).*node 0: 0.*\[10\] 10/11 9/10 1 10.9.0.1 .*node 1: 0' \
     on_both sh -c 'exec "$0" "$1" "$2" "$3" "$4" --node-rank @ -n $((1 + 9 * @)) sh -c "$5"' "${launch[@]}" "$show"
@@ -61,13 +61,11 @@ test_yali_bench_checks_its_results_across_hosts() {
 test_a_failure_on_one_host_ends_the_job_on_both() {
   make_hosts
   local cause='on node 1 \(node1\): rank 3 \(pid [0-9]+\) exited with code 7'
-  # shellcheck disable=SC2016
   expect 0 "$cause; ended ranks 0, 1.*node 0: 7.*node 1: 7" \
     on_both "${launch[@]}" --node-rank @ -n 2 sh -c '[ $RANK != 3 ] || exit 7; exec sleep 100'
   expect 0 'node 0: 9.*node 1: 9' on_both "${launch[@]}" --node-rank @ -n 1 sh -c 'sleep 0.$((3 * @)); exit $((9 * @))'
   ln -s /bin/true program0
   expect 0 'on node 1.*no such file.*node 0: 127.*node 1: 127' on_both "${launch[@]}" --node-rank @ -n 1 ./program@
-  # shellcheck disable=SC2016
   expect 0 'launcher of node 1 has died.*node 0: 125' \
     on_both "${launch[@]}" --node-rank @ -n 1 sh -c '[ @ = 0 ] || kill -KILL $PPID; exec sleep 100'
 }

@@ -261,13 +261,13 @@ TEST_P(HostMemoryAcrossHostsTest, AHostsDataCrossesTheNetworkOnce) {
   };
   Start(Over({0, 0, 0, 1, 1, 2}), [&](Rank& rank) {
     const Comm comm = rank.Init();
-    const Workbench bench(rank, comm.get(), 6 * kMiB);
+    const Workbench bench(rank, comm.get(), 3 * kMiB);
     const double before = bytes_sent();
     rank.Meet();
-    EXPECT_TRUE(bench.Passes({6 * kMiB / 4}));
+    EXPECT_TRUE(bench.Passes({3 * kMiB / 4}));
     rank.Meet();
     // Two thirds of its partial result go to their owners, and its own third of the result to two hosts.
-    EXPECT_NEAR(bytes_sent() - before, 8 * kMiB, kMiB);
+    EXPECT_NEAR(bytes_sent() - before, 4 * kMiB, kMiB / 2);
   });
 }
 
