@@ -93,7 +93,7 @@ void Star::Deposit(int rank, const std::string& letter) {
   DropOff(addresses_[static_cast<size_t>(rank)], *WrapParcel(credentials_, rank_, message.SerializeAsString()));
 }
 
-void Star::OnMail(int rank, Inbound inbound) {
+void Star::OnMail(int rank, const Inbound& inbound) {
   if (inbound.message.has_news()) MergeRelayed(inbound.message.news());
   if (inbound.message.has_letter() && roster().Has(rank)) ledger_.Deliver(rank, inbound.message.letter());
 }

@@ -48,7 +48,7 @@ class Star {
   bool Delivered(int rank) const;
   void MergeRelayed(const wire::News& news);
   void OnMessage(int rank, Inbound inbound);
-  void OnMail(int rank, Inbound inbound);
+  void OnMail(int rank, const Inbound& inbound);
   void OnChange(const Ledger::Change& change);
   void Spread();
 

@@ -101,7 +101,7 @@ class TransferRelay {
 
   const RelayParts parts_;
   Clerk& clerk_;
-  const std::function<void()> announce_ = [this] { clerk_.Announce(); };
+  const std::function<void()> announce_ = std::bind_front(&Clerk::Announce, &clerk_);
 };
 
 }  // namespace yali

@@ -22,7 +22,7 @@ Logbook* MapLogbook() {
 Status AgreeAmongHosts(Links& links, const Exchange& step, const Status& mine) {
   constexpr double kLeewaySeconds = 1.5;
   const Exchange later{step.name, step.deadline.ExtendedBy(kLeewaySeconds)};
-  const Status all = links.Agree(later, mine.code() == Code::kPeerFailed ? Status() : mine);
+  Status all = links.Agree(later, mine.code() == Code::kPeerFailed ? Status() : mine);
   if (all.ok()) return mine;
   YALI_TRY(links.Barrier({step.name, Deadline(step.deadline.seconds())}));
   return all;

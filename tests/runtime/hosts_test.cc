@@ -267,7 +267,7 @@ TEST_P(HostMemoryAcrossHostsTest, AHostsDataCrossesTheNetworkOnce) {
     EXPECT_TRUE(bench.Passes({3 * kMiB / 4}));
     rank.Meet();
     // Two thirds of its partial result go to their owners, and its own third of the result to two hosts.
-    EXPECT_NEAR(bytes_sent() - before, 4 * kMiB, kMiB / 2);
+    EXPECT_NEAR(bytes_sent() - before, 4 * kMiB, 0.5 * kMiB);
   });
 }
 
