@@ -49,7 +49,9 @@ class Foreman {
     Job& job;
   };
 
-  __device__ explicit Foreman(JobBoard& board, Sharing sharing = Sharing::kBlock) : board_(board) { board.sharing = sharing; }
+  __device__ explicit Foreman(JobBoard& board, Sharing sharing = Sharing::kBlock) : board_(board) {
+    board.sharing = sharing;
+  }
 
   template <typename Function>
   __device__ __forceinline__ void ForEach(int count, const Function& function) const {
