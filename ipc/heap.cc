@@ -64,14 +64,7 @@ Status Heap::AgreeOnRequest(const Exchange& exchange, uint64_t bytes) {
     for (const uint64_t offset : request.freed()) CountFree(offset);
     sizes.push_back(request.bytes());
   }
-  std::vector<int> others;
-  for (int rank = 0; rank < links_.size(); ++rank) {
-    if (sizes[rank] != sizes[0]) others.push_back(rank);
-  }
-  if (others.empty()) return {};
-  return Error(Code::kMismatch, "{}: rank 0 asked for {} bytes, and {} did not: rank {} asked for {}", exchange.name,
-               sizes[0], NameRanks(others), others[0], sizes[others[0]])
-      .Blaming(others);
+  return CheckSameSizes(exchange.name, sizes);
 }
 
 void Heap::CountFree(uint64_t offset) {
@@ -92,6 +85,17 @@ Status Heap::Free(const void* pointer) {
   block->second.freed_here = true;
   unreported_.push_back(block->first);
   return {};
+}
+
+Status CheckSameSizes(std::string_view call, const std::vector<uint64_t>& sizes) {
+  std::vector<int> others;
+  for (int rank = 0; rank < std::ssize(sizes); ++rank) {
+    if (sizes[rank] != sizes[0]) others.push_back(rank);
+  }
+  if (others.empty()) return {};
+  return Error(Code::kMismatch, "{}: rank 0 asked for {} bytes, and {} did not: rank {} asked for {}", call, sizes[0],
+               NameRanks(others), others[0], sizes[others[0]])
+      .Blaming(others);
 }
 
 }  // namespace yali

@@ -53,6 +53,9 @@ class Heap {
   std::vector<uint64_t> unreported_;
 };
 
+// A mismatch that blames each rank whose size is not rank 0's.
+Status CheckSameSizes(std::string_view call, const std::vector<uint64_t>& sizes);
+
 }  // namespace yali
 
 #endif  // YALI_IPC_HEAP_H_

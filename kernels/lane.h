@@ -7,7 +7,7 @@
 //   Ring(rank)                          scratch
 //   Announce(work), Post(flag, n)       publish, after all that the crew has written
 //   AwaitHeaders(work), Await(flag, n)  kDone once every rank has published as much, and the headers match
-//   EachRank(f), HeaderOf(rank)         f runs once for each rank, on some thread of the crew
+//   EachRank(f), HeaderOf(rank)         f runs once for each rank, on some thread of the worker
 //   Any(b), FailIfStale(rank), Sync()   gather what those threads found, and order the crew's memory accesses
 //   Intact(last)                        whether the communicator has not failed
 // A worker that does not wait answers kBlocked, and Advance can then be called again.

@@ -1,5 +1,5 @@
-// One end of a wire as a lane's worker. It never waits, and every thread of its crew has a copy and takes the same
-// path.
+// One end of a wire as a lane's worker. It never waits. On a GPU, every thread of the foreman has a copy and takes
+// the same path.
 //
 // Hands say how that crew reaches memory:
 //   crew(), Sync(), First(), Any(b)   as for a Worker; First() holds on one thread

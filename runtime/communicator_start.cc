@@ -63,7 +63,7 @@ Status Communicator::StartAcrossHosts(const Exchange& exchange) {
   const Status opened = near.ok() ? control_.OpenOnHost(**near, exchange, size()) : near.status();
   YALI_TRY(AgreeAmongHosts(*links_, exchange, InJobsTerms(opened, neighbours)));
 
-  // Only the checks of a call's buffers use this. The span cuts calls up in its own way.
+  // Only the checks of a call's buffers and the packing of transfers use this. The span cuts calls up in its own way.
   tuning_ = ChooseTuning(placement_, size(), ForcedAlgorithm::kNone, Options().scratch_bytes);
   health_.emplace(*links_, control_, facts_, [this](bool failed) { engine_->Wake(failed); });
   auto span = std::make_unique<Span>(parts(), hosts);

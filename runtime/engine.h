@@ -1,4 +1,4 @@
-// What a communicator needs of its device: one of the three executors, with the memory that it runs on.
+// What a communicator needs of its device: the host's engine, a GPU's, or a Span across hosts.
 #ifndef YALI_RUNTIME_ENGINE_H_
 #define YALI_RUNTIME_ENGINE_H_
 
@@ -17,7 +17,8 @@ class GpuScratch;
 
 using Stream = CUstream_st*;
 
-// Only tests set these: to reach in seconds what would take days, and to pose as machines that they do not have.
+// Tests set these to reach in seconds what would take days, and to pose as machines that they do not have. A Span
+// edits the facts of its host's communicator.
 struct TestHooks {
   uint64_t first_epoch = 0;
   bool drop_peer_writes = false;

@@ -202,7 +202,7 @@ cudaError_t LaunchOneShot(const SpinView& view, const Work& work, cudaStream_t s
   return Launch(view, work, {partners, bytes, whole_bytes, true}, work.schedule.lanes, stream);
 }
 
-cudaError_t LaunchGate(const SpinView& view, const Work& work, bool last, cudaStream_t stream) {
+cudaError_t LaunchHeaderRound(const SpinView& view, const Work& work, bool last, cudaStream_t stream) {
   return Launch(view, work, {{}, 0, 0, last}, 1, stream);
 }
 

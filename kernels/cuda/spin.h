@@ -21,8 +21,7 @@ struct alignas(128) SpinLetter {
 };
 
 // Each rank holds the letters that it is sent: two in each row for each sender. A narrow call has a row for each lane.
-// So has a wide one, after those of its gate and of its door.
-constexpr uint32_t kGateRow = 0;
+// So has a wide one, after row 0 for its gate and one for its door.
 constexpr uint32_t kDoorRow = 1;
 constexpr uint32_t kFirstWideRow = 2;
 constexpr uint64_t LetterBytes(int ranks, uint32_t lanes) {
@@ -75,7 +74,7 @@ cudaError_t LaunchOneShot(const SpinView& view, const Work& work, cudaStream_t s
 cudaError_t LaunchNarrow(const SpinView& view, const Work& work, cudaStream_t stream);
 
 // Exchanges the call's header with every peer and moves nothing. Only the last kernel of a call counts as one.
-cudaError_t LaunchGate(const SpinView& view, const Work& work, bool last, cudaStream_t stream);
+cudaError_t LaunchHeaderRound(const SpinView& view, const Work& work, bool last, cudaStream_t stream);
 
 // For many lanes. One block waits for the peers, so that a late rank still finds the GPU free for its own work. Then
 // as many blocks as find room do the work, and one is enough to finish it.

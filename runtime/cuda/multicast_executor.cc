@@ -48,14 +48,14 @@ class SwitchExecutor final : public MulticastExecutor {
     for (uint64_t done = 0; done < total; done += kScratchBytes) {
       const uint64_t bytes = std::min(kScratchBytes, total - done);
       YALI_TRY(Check(LaunchMulticastCopy(view.local, work.send + done, bytes, failed(), stream), kWhat));
-      YALI_TRY(Check(LaunchGate(spin_, work, false, stream), kWhat));
+      YALI_TRY(Check(LaunchHeaderRound(spin_, work, false, stream), kWhat));
       YALI_TRY(Check(SumOwnSlice(view.multicast, bytes, work.type, stream), kWhat));
-      YALI_TRY(Check(LaunchGate(spin_, work, false, stream), kWhat));
+      YALI_TRY(Check(LaunchHeaderRound(spin_, work, false, stream), kWhat));
       YALI_TRY(Check(LaunchMulticastCopy(work.recv + done, view.local, bytes, failed(), stream), kWhat));
     }
     // A rank that dies or gives up at the gate above takes its memory out of the sums that peers are still making.
     // Its coming to this one shows that it stayed until all were made.
-    return Check(LaunchGate(spin_, work, true, stream), kWhat);
+    return Check(LaunchHeaderRound(spin_, work, true, stream), kWhat);
   }
 
  private:

@@ -73,8 +73,11 @@ Status CollectiveRelay::Chunk(const Work& work, const SplitArithmetic& math, uin
       return AllGather(work.recv + begin, work.header.signature.bytes(), count);
     case Collective::kAllToAll:
       return AllToAll(work, begin, count);
-    default:
+    case Collective::kGather:
+    case Collective::kScatter:
       return GatherOrScatter(work, begin, count);
+    default:
+      return Error(Code::kUnsupported, "it has no steps across hosts");
   }
 }
 

@@ -1,6 +1,7 @@
 // All-reduce, reduce and broadcast across hosts. Of each chunk, a rank gets one block of its host's data. The blocks go
 // to their owners, who fold them in host order, and the results to all hosts that want them. No chunk's size has a say
 // in that order.
+#include "runtime/hosts/portion.h"
 #include "runtime/hosts/relay.h"
 
 namespace yali {

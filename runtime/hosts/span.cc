@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "base/log.h"
 #include "bootstrap/offshoot.h"
 #include "proto/setup.pb.h"
 
@@ -77,8 +78,12 @@ Status Span::Start(std::unique_ptr<Links> links, const Options& options, const E
 
 Status Span::StartLocal(std::unique_ptr<Links> links, Options options, const Deadline& deadline) {
   options.superior = &superior_;
-  // The calls come in chunks already, and a ring's many flags would each wait for a rank whose core the engine has.
   ForcedAlgorithm& algorithm = options.settings.algorithm;
+  if (algorithm == ForcedAlgorithm::kMulticast) {
+    Log(LogLevel::kWarn, "rank {}: no multicast: the ranks are on several hosts", rank_);
+    algorithm = ForcedAlgorithm::kNone;
+  }
+  // The calls come in chunks already, and a ring's many flags would each wait for a rank whose core the engine has.
   if (on_host_ && algorithm == ForcedAlgorithm::kNone) algorithm = ForcedAlgorithm::kTwoShot;
   options.settings.device = parts_.facts[rank_].device;
   options.hooks.edit_facts = [&, edit = options.hooks.edit_facts](RankFacts& facts) {
@@ -109,15 +114,9 @@ Status Span::SetUp(const char* name, uint64_t size, const std::function<Status()
   const Exchange opening = parts_.Begin(name);
   const Result<std::vector<std::string>> sizes = parts_.links.AllGather(opening, std::to_string(size));
   if (!sizes.ok()) return health.FailIfBroken(opening, sizes.status());
-  std::vector<int> others;
-  for (int rank = 0; rank < hosts_.ranks(); ++rank) {
-    if ((*sizes)[rank] != (*sizes)[0]) others.push_back(rank);
-  }
-  if (!others.empty()) {
-    return Error(Code::kMismatch, "{}: rank 0 asked for {} bytes, and {} did not: rank {} asked for {}", name,
-                 (*sizes)[0], NameRanks(others), others[0], (*sizes)[others[0]])
-        .Blaming(others);
-  }
+  std::vector<uint64_t> numbers;
+  for (const std::string& text : *sizes) numbers.push_back(std::strtoull(text.c_str(), nullptr, 10));
+  YALI_TRY(CheckSameSizes(name, numbers));
   // The local call waits for its own work before it gives memory to another use, and cannot see the fabric's.
   if (memory_given_up_.exchange(false)) YALI_TRY(Drain());
   const Exchange step = local_->parts().Begin(name);

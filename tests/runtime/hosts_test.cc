@@ -8,6 +8,7 @@
 #include <random>
 
 #include "runtime/hosts/circles.h"
+#include "runtime/hosts/portion.h"
 #include "tests/runtime/groups.h"
 #include "tests/support/workbench.h"
 
