@@ -7,6 +7,8 @@
 #include <map>
 #include <vector>
 
+#include "kernels/portable.h"
+
 namespace yali {
 
 // Hosts are numbered in the order of their lowest ranks, and a host's ranks keep their order.
