@@ -75,6 +75,10 @@ ssize_t ReceiveSome(int socket, std::span<char> bytes, std::deque<Fd>* descripto
 
 }  // namespace
 
+bool MeansCut(int error) {
+  return error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH || error == EHOSTDOWN;
+}
+
 uint64_t BytesExchanged() { return bytes_exchanged; }
 
 Connection::Connection(Service& service, Socket socket, FrameReader::Limits limits, Handlers handlers)
@@ -115,6 +119,7 @@ void Connection::Write() {
       } else if (errno != EAGAIN && errno != EINTR) {
         // Reading goes on: what the peer said before it closed still counts.
         write_failed_ = true;
+        write_error_ = errno;
         queue_.clear();
       }
       break;
@@ -150,7 +155,7 @@ void Connection::Read() {
   for (int turn = 0; turn < kReadsPerTurn && !closed_; ++turn) {
     const ssize_t received = ReceiveSome(fd(), buffer, reader_.limits().descriptors > 0 ? &arrived_ : nullptr);
     if (received < 0 && (errno == EAGAIN || errno == EINTR)) return;
-    if (received <= 0) return Close(received < 0 ? errno : 0);
+    if (received <= 0) return Close(received < 0 ? errno : MeansCut(write_error_) ? write_error_ : 0);
     bytes_exchanged += static_cast<size_t>(received);
     for (std::string_view input(buffer.data(), static_cast<size_t>(received)); !input.empty();) {
       Result<std::optional<InFrame>> next = reader_.Read(input);

@@ -56,10 +56,14 @@ class Connection {
   size_t sent_bytes_ = 0;  // Both of the queue's first packet.
   size_t sent_descriptors_ = 0;
   bool write_failed_ = false;
+  int write_error_ = 0;  // A socket reports its error once, to a write or to a read.
   bool closed_ = false;
   bool last_read_ = false;
   Lifetime lifetime_;
 };
+
+// Whether a connection that closed with `error` was cut, which says nothing of whether its peer lives.
+bool MeansCut(int error);
 
 }  // namespace yali
 

@@ -43,9 +43,9 @@ void Mail::Adopt(int rank, std::unique_ptr<Connection> connection) {
 void Mail::Keep(int rank, std::unique_ptr<Connection>& place, std::unique_ptr<Connection> connection) {
   connection->Handle({kMaxPartFrameBytes, 0},
                      {[this, rank](InFrame frame) { ports_.on_message(rank, Decode(std::move(frame))); },
-                      [this, rank, &place](int /*error*/) {
+                      [this, rank, &place](int error) {
                         place.reset();
-                        ports_.on_lost(rank);
+                        if (!MeansCut(error)) ports_.on_lost(rank);
                       }});
   place = std::move(connection);
 }

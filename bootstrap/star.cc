@@ -137,9 +137,9 @@ void Star::Adopt(int rank, std::unique_ptr<Connection> connection) {
       rank == 0 ? FrameReader::Limits{MaxGatheredFrameBytes(roster().size()), addresses_.size()}
                 : FrameReader::Limits{kMaxPartFrameBytes, 1};
   connection->Handle(limits, {[this, rank](InFrame frame) { OnMessage(rank, Decode(std::move(frame))); },
-                              [this, rank](int /*error*/) {
+                              [this, rank](int error) {
                                 links_.erase(rank);
-                                Suspect(rank);
+                                if (!MeansCut(error)) Suspect(rank);
                               }});
   if (!ledger_.empty()) connection->Send(Encode(ledger_.ToMessage(false)));
   links_[rank] = std::move(connection);

@@ -21,6 +21,7 @@ class Buffers {
   Result<Location> LocationOf(const char* name, const void* pointer, uint64_t bytes) const;
 
   const Heap& heap() const { return heap_; }
+  Registry& registry() { return registry_; }
 
  private:
   Status RefuseDuringCapture(const char* name) const;

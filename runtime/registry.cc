@@ -83,7 +83,7 @@ Status Registry::Remove(const void* pointer) {
   YALI_TRY(parts_.health.Check());
   // Once this has ended, all ranks have drained, and no kernel uses the region.
   const Exchange exchange = parts_.Begin("yaliMemDeregister");
-  const Result<uint64_t> number = AgreeOnNumber(exchange, pointer);
+  const Result<uint64_t> number = AgreeOnNumber(parts_.links, exchange, pointer);
   if (!number.ok()) return parts_.health.FailIfBroken(exchange, number.status());
   const Registration& registration = registrations_.at(*number);
   const uint32_t region = registration.region;
@@ -102,7 +102,7 @@ Status Registry::Remove(const void* pointer) {
 }
 
 // The latest registration that every rank's pointer was part of.
-Result<uint64_t> Registry::AgreeOnNumber(const Exchange& exchange, const void* pointer) const {
+Result<uint64_t> Registry::AgreeOnNumber(Links& links, const Exchange& exchange, const void* pointer) const {
   setup::Deregistration mine;
   for (auto one = registrations_.rbegin(); one != registrations_.rend() && mine.numbers_size() < kMostNumbers; ++one) {
     if (one->second.pointer == pointer) mine.add_numbers(one->first);
@@ -111,9 +111,9 @@ Result<uint64_t> Registry::AgreeOnNumber(const Exchange& exchange, const void* p
   if (mine.numbers().empty()) {
     message = Error(Code::kInvalidArgument, "{}: {} is not registered with this communicator", exchange.name, pointer);
   }
-  YALI_ASSIGN(const std::vector<std::string> all, parts_.links.AllGatherResults(exchange, message));
+  YALI_ASSIGN(const std::vector<std::string> all, links.AllGatherResults(exchange, message));
   std::vector<uint64_t> common;
-  for (int rank = 0; rank < parts_.links.size(); ++rank) {
+  for (int rank = 0; rank < links.size(); ++rank) {
     setup::Deregistration theirs;
     if (!theirs.ParseFromString(all[rank]) || theirs.numbers().empty()) {
       return Error(Code::kSystemError, "{}: rank {} sent a garbled message", exchange.name, rank);

@@ -22,6 +22,11 @@ class Registry {
   // `checked` says whether the buffer is fit for a call. With 0 bytes it is only noted, so that it can be removed.
   Status Add(void* pointer, uint64_t bytes, const Status& checked);
   Status Remove(const void* pointer);
+  // Undoes the last Add, and gives its number back.
+  Status Retract(const void* pointer) { return --count_, Remove(pointer); }
+  // Collective over `links`, which may join more ranks than this communicator has. The registration that Remove would
+  // end.
+  Result<uint64_t> AgreeOnNumber(Links& links, const Exchange& exchange, const void* pointer) const;
 
   // kStaged unless peers reach all of the buffer.
   Location Find(const void* pointer, uint64_t bytes) const { return spans_.empty() ? kStaged : Search(pointer, bytes); }
@@ -42,7 +47,6 @@ class Registry {
 
   Status WhyNoneCanShare() const;
   Status Share(const Exchange& exchange, void* pointer, uint64_t bytes, Registration& registration);
-  Result<uint64_t> AgreeOnNumber(const Exchange& exchange, const void* pointer) const;
   Location Search(const void* pointer, uint64_t bytes) const;
   void Reindex();
 

@@ -70,6 +70,10 @@ Status Span::Start(std::unique_ptr<Links> links, const Options& options, const E
   if (parts_.health.AnyGone()) fabric_->Abort();
   const Status connected = fabric_->Connect(exchange);
   Reach(Stage::kReady);
+  // Peers that are still connecting would wait for this rank until the time-out.
+  if (!connected.ok() && !exchange.deadline.Passed() && !parts_.health.AnyGone()) {
+    return parts_.health.Aborted() ? parts_.health.Check() : parts_.health.Refuse(connected);
+  }
   // The engine may have been told to give up just as it had connected.
   const bool late = connected.ok() && exchange.deadline.Passed();
   return AgreeAmongHosts(parts_.links, exchange,
@@ -121,6 +125,7 @@ Status Span::SetUp(const char* name, uint64_t size, const std::function<Status()
   if (memory_given_up_.exchange(false)) YALI_TRY(Drain());
   const Exchange step = local_->parts().Begin(name);
   const Status mine = InJobsTerms(call(), superior_.ranks);
+  if (memory_given_up_.exchange(false)) YALI_TRY(Drain());  // Another thread may have freed a block meanwhile.
   YALI_TRY(health.Check());
   const Status all = AgreeAmongHosts(parts_.links, step, mine);
   return all.ok() ? all : health.FailIfBroken(step, all);

@@ -251,6 +251,40 @@ TEST_P(HostMemoryAcrossHostsTest, EachSideOfACutLinkNamesTheOther) {
   network_->Cut(2);
 }
 
+TEST_P(HostMemoryAcrossHostsTest, ACutThatOutlastsTcpsPatienceIsNoDeathAndGivesNoMajority) {
+  const Signal running;
+  const auto job = Start(Over(kTwoAndTwo), [&](Rank& rank) {
+    // In this rank's own network namespace. A connection then gives up within a second, and not a quarter of an hour.
+    std::ofstream("/proc/sys/net/ipv4/tcp_retries2") << 1;
+    const Comm comm = rank.InitWithTimeout(1);
+    const size_t ones[] = {1, 1, 1, 1};
+    char bytes[8] = {};
+    EXPECT_TRUE(
+        Gave(yaliAllToAllV(bytes, ones, nullptr, bytes + 4, ones, nullptr, yaliInt8, comm.get(), nullptr), comm.get()));
+    EXPECT_NE(ReduceUntilFailure(rank, comm.get(), running), yaliSuccess);
+    yaliConfig config = YALI_CONFIG_INITIALIZER;
+    config.timeoutSeconds = 2;
+    yaliComm_t half = nullptr;
+    EXPECT_TRUE(Gave(yaliCommShrink(comm.get(), nullptr, 0, &half, &config), comm.get(), yaliTimeout));
+    rank.Meet();
+  });
+  running.Await(4);
+  network_->Cut(1);
+}
+
+TEST_P(HostMemoryAcrossHostsTest, ADeregistrationThatHostsDisagreeOnChangesNothing) {
+  Start(Over(kTwoAndTwo), [](Rank& rank) {
+    const Comm comm = rank.Init();
+    char buffers[2][64];
+    EXPECT_NE(yaliMemRegister(comm.get(), rank.rank() == 3 ? nullptr : buffers[0], 64), yaliSuccess);
+    for (char* buffer : buffers) EXPECT_TRUE(Gave(yaliMemRegister(comm.get(), buffer, 64), comm.get()));
+    EXPECT_TRUE(Gave(yaliMemDeregister(comm.get(), buffers[kTwoAndTwo[rank.rank()]]), comm.get(), yaliMismatch));
+    EXPECT_TRUE(Gave(yaliMemDeregister(comm.get(), buffers[0] + (rank.rank() == 3 ? 1 : 0)), comm.get(),
+                     rank.rank() == 3 ? yaliInvalidArgument : yaliPeerFailed));
+    for (char* buffer : buffers) EXPECT_TRUE(Gave(yaliMemDeregister(comm.get(), buffer), comm.get()));
+  });
+}
+
 TEST_P(HostMemoryAcrossHostsTest, AHostsDataCrossesTheNetworkOnce) {
   const auto bytes_sent = [] {
     std::ifstream table("/proc/self/net/dev");
