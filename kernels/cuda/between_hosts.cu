@@ -1,4 +1,5 @@
 #include "kernels/cuda/between_hosts.h"
+#include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/memory_order.cuh"
 
 namespace yali {
@@ -67,25 +68,15 @@ cudaError_t LaunchOver(void (*kernel)(Argument), Argument argument, uint64_t cou
                        cudaStream_t stream) {
   if (count == 0) return cudaSuccess;
   const auto blocks = static_cast<unsigned>(Least(DivideUp(count, 4 * kRowThreads), DivideUp(kMostRowBlocks, rows)));
-  void* arguments[] = {&argument};
-  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(blocks, rows), dim3(kRowThreads), arguments, 0,
-                          stream);
+  return LaunchKernel(kernel, {dim3(blocks, rows), kRowThreads, stream}, argument);
 }
 
 }  // namespace
 
-cudaError_t LoadKernelsBetweenHosts() {
-  cudaFuncAttributes attributes{};
-  for (const void* kernel : {reinterpret_cast<const void*>(RecordKernel), reinterpret_cast<const void*>(RowsKernel),
-                             reinterpret_cast<const void*>(FoldKernel)}) {
-    if (const cudaError_t error = cudaFuncGetAttributes(&attributes, kernel); error != cudaSuccess) return error;
-  }
-  return cudaSuccess;
-}
+cudaError_t LoadKernelsBetweenHosts() { return LoadKernels(nullptr, RecordKernel, RowsKernel, FoldKernel); }
 
 cudaError_t LaunchRecord(Logbook* book, const Halt* halt, const Entry& entry, cudaStream_t stream) {
-  void* arguments[] = {&book, &halt, const_cast<Entry*>(&entry)};
-  return cudaLaunchKernel(reinterpret_cast<const void*>(RecordKernel), dim3(1), dim3(1), arguments, 0, stream);
+  return LaunchKernel(RecordKernel, {1, 1, stream}, book, halt, entry);
 }
 
 cudaError_t LaunchRows(const Rows& rows, cudaStream_t stream) {

@@ -3,6 +3,7 @@
 #include "kernels/courier.h"
 #include "kernels/cuda/courier.h"
 #include "kernels/cuda/hands.cuh"
+#include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/spin_wait.cuh"
 
 namespace yali {
@@ -106,7 +107,7 @@ __device__ void FinishStep(const CourierView& view, uint32_t waiting, uint32_t p
 __device__ void Oversee(const CourierView& view, const Parcel& parcel, CourierStep step, const Foreman& foreman) {
   const SpinView& waits = view.waits;
   BlockHands hands(waits.gpu, foreman);
-  if (BlockHands::Any(threadIdx.x == 0 && Peek(&waits.state->failed) != 0)) return;
+  if (AnyThread(threadIdx.x == 0 && Peek(&waits.state->failed) != 0)) return;
   if (step.rings && !StepIsNeeded(view, step)) return;
   // A stream passes its gates once the communicator has failed, and peers may then still be using this rank's ring.
   if (step.rings && Aborted(waits.gpu)) return Report(waits, {});
@@ -155,10 +156,7 @@ cudaError_t UploadTransfers(const Transfer* transfers, uint32_t count, Transfer*
     const uint32_t part = std::min(kUploaded, count - done);
     Upload upload{};
     std::copy_n(transfers + done, part, upload.transfers);
-    Transfer* place = target + done;
-    void* arguments[] = {&upload, &place};
-    const cudaError_t error =
-        cudaLaunchKernel(reinterpret_cast<const void*>(UploadKernel), dim3(1), dim3(part), arguments, 0, stream);
+    const cudaError_t error = LaunchKernel(UploadKernel, {1, part, stream}, upload, target + done);
     if (error != cudaSuccess) return error;
   }
   return cudaSuccess;
@@ -166,11 +164,7 @@ cudaError_t UploadTransfers(const Transfer* transfers, uint32_t count, Transfer*
 
 }  // namespace
 
-cudaError_t LoadCourierKernels() {
-  cudaFuncAttributes attributes{};
-  const cudaError_t error = cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(CourierKernel));
-  return error != cudaSuccess ? error : cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(UploadKernel));
-}
+cudaError_t LoadCourierKernels() { return LoadKernels(nullptr, CourierKernel, UploadKernel); }
 
 cudaError_t LaunchCourier(const CourierView& view, const Manifest& manifest, CourierStep step, uint32_t blocks,
                           cudaStream_t stream) {
@@ -183,9 +177,7 @@ cudaError_t LaunchCourier(const CourierView& view, const Manifest& manifest, Cou
     const cudaError_t error = UploadTransfers(manifest.transfers, count, view.state->transfers, stream);
     if (error != cudaSuccess) return error;
   }
-  void* arguments[] = {const_cast<CourierView*>(&view), &parcel, &step};
-  return cudaLaunchKernel(reinterpret_cast<const void*>(CourierKernel), dim3(blocks), dim3(kBlockThreads), arguments, 0,
-                          stream);
+  return LaunchKernel(CourierKernel, {blocks, kBlockThreads, stream}, view, parcel, step);
 }
 
 }  // namespace yali

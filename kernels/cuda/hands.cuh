@@ -17,19 +17,15 @@ class BlockHands {
     __syncwarp();
   }
   __device__ static bool First() { return threadIdx.x == 0; }
-  // The barrier passes on to the whole warp what one thread has acquired.
-  __device__ static bool Any(bool value) {
-    __syncwarp();
-    return __any_sync(kWholeWarp, value) != 0;
-  }
+  __device__ static bool Any(bool value) { return AnyThread(value); }
 
   template <typename Word>
   __device__ Word Acquire(const Word& word) const {
-    return yali::Acquire(&word, scope());
+    return yali::Acquire(&word, ScopeOf(gpu_));
   }
   template <typename Word>
   __device__ void Release(Word& word, Word value) const {
-    yali::Release(&word, value, scope());
+    yali::Release(&word, value, ScopeOf(gpu_));
   }
   __device__ static Header Read(const Header& header) { return PeekHeader(header); }
 
@@ -47,8 +43,6 @@ class BlockHands {
   }
 
  private:
-  __device__ Scope scope() const { return gpu_.one_gpu ? Scope::kGpu : Scope::kSystem; }
-
   const GpuView& gpu_;
   const Foreman& foreman_;
   uint32_t posted_ = 0;

@@ -1,7 +1,8 @@
 #include "kernels/cuda/foreman.cuh"
+#include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/leader.h"
 #include "kernels/cuda/report.cuh"
-#include "kernels/moves.h"
+#include "kernels/cuda/tables.cuh"
 
 namespace yali {
 namespace {
@@ -13,6 +14,7 @@ enum Phase : uint32_t { kClosed, kOpening, kOpen, kFailed };
 __device__ Phase OpenCall(const LeaderView& view, const Work& work) {
   const GpuView& gpu = view.gpu;
   LeaderState& state = *view.state;
+  RankTables& tables = state.tables;
   const int peer = static_cast<int>(threadIdx.x);
   const bool present = peer < gpu.size;
   const Header header =
@@ -26,15 +28,15 @@ __device__ Phase OpenCall(const LeaderView& view, const Work& work) {
   }
 
   char* scratch = view.scratch.At(peer);
-  const bool found = !present || (Resolve(header.send, gpu.regions, gpu.size, peer, scratch, state.send[peer]) &&
-                                  Resolve(header.recv, gpu.regions, gpu.size, peer, scratch, state.recv[peer]));
+  const bool found = !present || (Resolve(header.send, gpu.regions, gpu.size, peer, scratch, tables.send[peer]) &&
+                                  Resolve(header.recv, gpu.regions, gpu.size, peer, scratch, tables.recv[peer]));
   if (const uint32_t stale = __ballot_sync(kWholeWarp, !found); stale != 0) {
     ReportFault(gpu, StallKind::kStale, stale, true, state.calls + 1, header.signature);
     return kFailed;
   }
-  if (peer == gpu.rank && header.send != kStaged) state.send[peer] = {const_cast<char*>(work.send), false};
-  if (peer == gpu.rank && header.recv != kStaged) state.recv[peer] = {work.recv, false};
-  state.scalars[peer] = header.scalar;
+  if (peer == gpu.rank && header.send != kStaged) tables.send[peer] = {const_cast<char*>(work.send), false};
+  if (peer == gpu.rank && header.recv != kStaged) tables.recv[peer] = {work.recv, false};
+  tables.scalars[peer] = header.scalar;
   state.staging_ranks = __ballot_sync(kWholeWarp, header.Staged());
   return kOpen;
 }
@@ -78,27 +80,22 @@ __device__ void FinishRound(const LeaderView& view, bool last) {
 
 struct LeadShared {
   JobBoard board;
-  Place send[kMaxGpuRanks];
-  Place recv[kMaxGpuRanks];
-  uint64_t scalars[kMaxGpuRanks];
+  RankTables tables;
 };
 
 __device__ void Lead(const LeaderView& view, const Work& work, uint32_t round, LeadShared& shared,
                      const Foreman& foreman) {
   LeaderState& state = *view.state;
   if (JoinCall(view, work) == kFailed) return;
-  shared.send[threadIdx.x] = state.send[threadIdx.x];
-  shared.recv[threadIdx.x] = state.recv[threadIdx.x];
-  shared.scalars[threadIdx.x] = state.scalars[threadIdx.x];
-  shared.board.math = {work.type, work.op, shared.scalars};
-  __syncwarp();
+  shared.board.math = {work.type, work.op, shared.tables.scalars};
+  CopyTables(state.tables, shared.tables);
 
   // Where no rank turns out to stage, the first round does everything, and the others have only to pass quickly.
   const bool last = round + 1 == work.schedule.chunks;
   const bool direct = state.staging_ranks == 0;
   if (!direct || round == 0) {
     const Piece piece = direct ? Piece{0, work.plan.block_bytes, 0} : work.schedule.At(work.plan, 0, round);
-    CombineRows(foreman, work, view.leader, view.leaders, piece, Tables{shared.send, shared.recv, shared.scalars});
+    CombineRows(foreman, work, view.leader, view.leaders, piece, TablesIn(shared.tables));
   }
   if (direct && !last) return;
   foreman.Wait();
@@ -131,47 +128,32 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
   foreman.Dismiss();
 }
 
-__global__ void ScalarKernel(const __grid_constant__ LeaderView view, const __grid_constant__ Work work,
-                             uint32_t /*round*/) {
+__global__ void ScalarKernel(const __grid_constant__ LeaderView view, const __grid_constant__ Work work) {
   if (threadIdx.x == 0) Poke(&view.desks.At<LeaderDesk>(view.gpu.rank)->header.scalar, CurrentHeader(work).scalar);
-}
-
-using Kernel = void (*)(LeaderView, Work, uint32_t);
-
-cudaError_t Launch(Kernel kernel, const LeaderView& view, const Work& work, uint32_t round, unsigned blocks,
-                   cudaStream_t stream) {
-  void* arguments[] = {const_cast<LeaderView*>(&view), const_cast<Work*>(&work), &round};
-  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(blocks), dim3(kBlockThreads), arguments, 0,
-                          stream);
 }
 
 }  // namespace
 
 cudaError_t LoadLeaderKernels() {
-  for (const Kernel kernel : {LeadKernel, StagingKernel<true>, StagingKernel<false>, ScalarKernel}) {
-    cudaFuncAttributes attributes{};
-    const cudaError_t error = cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel));
-    if (error != cudaSuccess) return error;
-  }
-  return cudaSuccess;
+  return LoadKernels(nullptr, LeadKernel, StagingKernel<true>, StagingKernel<false>, ScalarKernel);
 }
 
 cudaError_t LaunchScalar(const LeaderView& view, const Work& work, cudaStream_t stream) {
-  return Launch(ScalarKernel, view, work, 0, 1, stream);
+  return LaunchKernel(ScalarKernel, {1, 1, stream}, view, work);
 }
 
 cudaError_t LaunchLead(const LeaderView& view, const Work& work, uint32_t round, unsigned blocks, cudaStream_t stream) {
-  return Launch(LeadKernel, view, work, round, blocks, stream);
+  return LaunchKernel(LeadKernel, {blocks, kBlockThreads, stream}, view, work, round);
 }
 
 cudaError_t LaunchStage(const LeaderView& view, const Work& work, uint32_t round, unsigned blocks,
                         cudaStream_t stream) {
-  return Launch(StagingKernel<true>, view, work, round, blocks, stream);
+  return LaunchKernel(StagingKernel<true>, {blocks, kBlockThreads, stream}, view, work, round);
 }
 
 cudaError_t LaunchUnstage(const LeaderView& view, const Work& work, uint32_t round, unsigned blocks,
                           cudaStream_t stream) {
-  return Launch(StagingKernel<false>, view, work, round, blocks, stream);
+  return LaunchKernel(StagingKernel<false>, {blocks, kBlockThreads, stream}, view, work, round);
 }
 
 }  // namespace yali

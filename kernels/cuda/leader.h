@@ -12,9 +12,7 @@ namespace yali {
 
 // In the leader's own GPU memory. It starts as zeros.
 struct LeaderState {
-  Place send[kMaxGpuRanks];
-  Place recv[kMaxGpuRanks];
-  uint64_t scalars[kMaxGpuRanks];
+  RankTables tables;
   uint64_t rounds;
   uint64_t calls;
   uint32_t phase;

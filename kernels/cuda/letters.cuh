@@ -21,7 +21,7 @@ class Letters {
       : view_(view), signature_(signature), epoch_(epoch), row_(row) {}
 
   __device__ bool HasPeer() const { return Peer() < view_.gpu.size; }
-  __device__ Scope scope() const { return view_.gpu.one_gpu ? Scope::kGpu : Scope::kSystem; }
+  __device__ Scope scope() const { return ScopeOf(view_.gpu); }
   __device__ uint32_t parity() const { return epoch_ % 2; }
   __device__ Waiter waiter() const { return {&view_, epoch_, signature_, false}; }
 

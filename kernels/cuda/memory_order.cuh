@@ -67,6 +67,12 @@ constexpr unsigned kWholeWarp = 0xffffffffU;
 
 __device__ __forceinline__ bool LeadsWarp() { return threadIdx.x % kWarp == 0; }
 
+// The barrier passes on to the whole warp what one thread has acquired.
+__device__ __forceinline__ bool AnyThread(bool value) {
+  __syncwarp();
+  return __any_sync(kWholeWarp, value) != 0;
+}
+
 // The bits that any thread of the warp has.
 __device__ __forceinline__ uint32_t AnyOfWarp(uint32_t bits) {
 #if __CUDA_ARCH__ >= 800

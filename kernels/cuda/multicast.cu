@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/memory_order.cuh"
 #include "kernels/cuda/multicast.h"
 
@@ -91,25 +92,18 @@ dim3 Blocks(uint64_t bytes, uint64_t most) {
 }  // namespace
 
 cudaError_t LoadMulticastKernels(bool& usable) {
-  cudaFuncAttributes attributes{};
-  cudaError_t error = cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(CopyKernel));
-  if (error == cudaSuccess) error = cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(SumKernel));
-  usable = attributes.ptxVersion >= 90;
-  return error;
+  usable = true;
+  return LoadKernels(&usable, CopyKernel, SumKernel);
 }
 
 cudaError_t LaunchMulticastCopy(char* to, const char* from, uint64_t bytes, const uint32_t* failed,
                                 cudaStream_t stream) {
-  void* arguments[] = {&to, &from, &bytes, &failed};
-  return cudaLaunchKernel(reinterpret_cast<const void*>(CopyKernel), Blocks(bytes, kMostCopyBlocks), dim3(kThreads),
-                          arguments, 0, stream);
+  return LaunchKernel(CopyKernel, {Blocks(bytes, kMostCopyBlocks), kThreads, stream}, to, from, bytes, failed);
 }
 
 cudaError_t LaunchMulticastSum(char* multicast, uint64_t bytes, DataType type, const uint32_t* failed,
                                cudaStream_t stream) {
-  void* arguments[] = {&multicast, &bytes, &type, &failed};
-  return cudaLaunchKernel(reinterpret_cast<const void*>(SumKernel), Blocks(bytes, kMostSumBlocks), dim3(kThreads),
-                          arguments, 0, stream);
+  return LaunchKernel(SumKernel, {Blocks(bytes, kMostSumBlocks), kThreads, stream}, multicast, bytes, type, failed);
 }
 
 }  // namespace yali

@@ -3,8 +3,8 @@
 // A block's first warp exchanges the headers. Each other thread has the same words of every block, in all buffers.
 #include <algorithm>
 
+#include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/letters.cuh"
-#include "kernels/cuda/overlap.cuh"
 #include "kernels/cuda/totals.cuh"
 #include "kernels/one_shot.h"
 
@@ -182,16 +182,13 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
 
 cudaError_t Launch(const SpinView& view, const Work& work, const Shot& shot, unsigned blocks, cudaStream_t stream) {
   const uint64_t movers = RoundUp(DivideUp(shot.bytes, uint64_t{kWordBytes} * blocks), kWarp);
-  void* arguments[] = {const_cast<SpinView*>(&view), const_cast<Work*>(&work), const_cast<Shot*>(&shot)};
-  return LaunchKernel(reinterpret_cast<const void*>(OneShotKernel), blocks,
-                      std::min<uint64_t>(kWarp + movers, kBlockThreads), arguments, view.overlaps, stream);
+  const auto threads = static_cast<unsigned>(std::min<uint64_t>(kWarp + movers, kBlockThreads));
+  return LaunchKernel(OneShotKernel, {blocks, threads, stream, view.overlaps}, view, work, shot);
 }
 
 }  // namespace
 
-cudaError_t LoadOneShotKernel(SpinView& view) {
-  return LoadKernel(reinterpret_cast<const void*>(OneShotKernel), view.overlaps);
-}
+cudaError_t LoadOneShotKernel(SpinView& view) { return LoadKernels(&view.overlaps, OneShotKernel); }
 
 cudaError_t LaunchOneShot(const SpinView& view, const Work& work, cudaStream_t stream) {
   const OneShot partners = OneShotOf(work.plan, view.gpu.rank);

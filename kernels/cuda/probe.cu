@@ -1,3 +1,4 @@
+#include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/memory_order.cuh"
 #include "kernels/cuda/probe.h"
 
@@ -24,8 +25,7 @@ cudaError_t LaunchProbeWrite(Strided words, int rank, int size, cudaStream_t str
 }
 
 cudaError_t LaunchProbeRead(Strided words, int rank, int size, uint32_t* failed, cudaStream_t stream) {
-  void* arguments[] = {&words, &rank, &size, &failed};
-  return cudaLaunchKernel(reinterpret_cast<const void*>(ProbeKernel), dim3(1), dim3(kWarp), arguments, 0, stream);
+  return LaunchKernel(ProbeKernel, {1, kWarp, stream}, words, rank, size, failed);
 }
 
 }  // namespace yali

@@ -7,6 +7,8 @@
 
 namespace yali {
 
+__device__ __forceinline__ Scope ScopeOf(const GpuView& view) { return view.one_gpu ? Scope::kGpu : Scope::kSystem; }
+
 // By one whole warp, whose thread r brings the signature to record at place r.
 __device__ __forceinline__ void WriteStall(Stall& stall, StallKind kind, uint32_t ranks, bool opened, uint64_t call,
                                            Signature signature) {

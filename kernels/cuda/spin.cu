@@ -1,4 +1,4 @@
-#include "kernels/cuda/overlap.cuh"
+#include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/spin.h"
 #include "kernels/cuda/spin_worker.cuh"
 
@@ -20,13 +20,6 @@ struct Site {
 
 __device__ uint32_t TakeNumber(uint32_t& counter) {
   return __shfl_sync(kWholeWarp, threadIdx.x == 0 ? atomicAdd(&counter, 1U) : 0, 0);
-}
-
-__device__ void CopyTables(const SpinTables& from, SpinTables& to) {
-  to.send[threadIdx.x] = from.send[threadIdx.x];
-  to.recv[threadIdx.x] = from.recv[threadIdx.x];
-  to.scalars[threadIdx.x] = from.scalars[threadIdx.x];
-  __syncwarp();
 }
 
 // Where no rank stages, blocks need no partners. They share the rank's row out, and only the last of them waits.
@@ -53,7 +46,7 @@ __device__ bool Admit(const Site& site) {
   }
   const uint64_t start = Nanoseconds();
   while (__all_sync(kWholeWarp, door.Reached(Flag::kSequence, 0)) == 0) {
-    if (SpinWorker::Any(Nanoseconds() - start > kPatience)) return false;
+    if (AnyThread(Nanoseconds() - start > kPatience)) return false;
   }
   return true;
 }
@@ -82,7 +75,7 @@ __device__ void Oversee(const SpinView& view, const Work& work, Mode mode, SpinS
   const uint64_t epoch = wide ? (Peek(&state.clock) - 1) >> kEpochShift : threadIdx.x == 0 ? AdvanceClock(state) : 0;
   if (wide) CopyTables(state.tables, shared.tables);
   const Site site{view, work, shared, foreman, __shfl_sync(kWholeWarp, epoch, 0)};
-  if (SpinWorker::Any(failed != 0)) return;
+  if (AnyThread(failed != 0)) return;
   if (wide && direct != 0) return CombineWide(site);
   if (wide && !Admit(site)) return;
   for (;;) {
@@ -103,16 +96,13 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
 }
 
 cudaError_t Launch(const SpinView& view, const Work& work, Mode mode, unsigned blocks, cudaStream_t stream) {
-  void* arguments[] = {const_cast<SpinView*>(&view), const_cast<Work*>(&work), &mode};
-  return LaunchKernel(reinterpret_cast<const void*>(SpinKernel), blocks, mode == Mode::kGate ? kWarp : kBlockThreads,
-                      arguments, view.overlaps, stream);
+  return LaunchKernel(SpinKernel, {blocks, mode == Mode::kGate ? kWarp : kBlockThreads, stream, view.overlaps}, view,
+                      work, mode);
 }
 
 }  // namespace
 
-cudaError_t LoadSpinKernel(SpinView& view) {
-  return LoadKernel(reinterpret_cast<const void*>(SpinKernel), view.overlaps);
-}
+cudaError_t LoadSpinKernel(SpinView& view) { return LoadKernels(&view.overlaps, SpinKernel); }
 
 cudaError_t LaunchNarrow(const SpinView& view, const Work& work, cudaStream_t stream) {
   return Launch(view, work, Mode::kNarrow, work.schedule.lanes, stream);

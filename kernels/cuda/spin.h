@@ -30,13 +30,6 @@ constexpr uint64_t LetterBytes(int ranks, uint32_t lanes) {
 
 constexpr unsigned kEpochShift = 10;
 
-// How a rank reaches all buffers of a call.
-struct SpinTables {
-  Place send[kMaxGpuRanks];
-  Place recv[kMaxGpuRanks];
-  uint64_t scalars[kMaxGpuRanks];
-};
-
 // In this rank's own GPU memory, so that a graph's replays count on. It starts as zeros, but for the first two fields.
 struct SpinState {
   uint64_t clock;      // The epoch, above kEpochShift. The blocks of a kernel add exactly one epoch between them.
@@ -47,7 +40,7 @@ struct SpinState {
   uint32_t direct;   // Whether no rank stages.
   uint32_t counted;  // Blocks that have finished if so, and otherwise those that have started.
   uint32_t next_lane;
-  SpinTables tables;
+  RankTables tables;
 };
 
 struct SpinView {

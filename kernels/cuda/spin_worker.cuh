@@ -4,13 +4,14 @@
 
 #include "kernels/cuda/foreman.cuh"
 #include "kernels/cuda/letters.cuh"
+#include "kernels/cuda/tables.cuh"
 #include "kernels/lane.h"
 
 namespace yali {
 
 struct SpinShared {
   JobBoard board;
-  SpinTables tables;
+  RankTables tables;
   Place own[2];
 };
 
@@ -29,7 +30,7 @@ class SpinWorker {
   __device__ bool Find(Location location, int rank, Place& place) const {
     return Resolve(location, view_.gpu.regions, view_.gpu.size, rank, Ring(rank), place);
   }
-  __device__ Tables tables() const { return {shared_.tables.send, shared_.tables.recv, shared_.tables.scalars}; }
+  __device__ Tables tables() const { return TablesIn(shared_.tables); }
   __device__ Place* own() const { return shared_.own; }
   __device__ Header HeaderOf(int /*the thread's rank*/) const { return header_; }
   __device__ char* Ring(int rank) const {
@@ -38,10 +39,7 @@ class SpinWorker {
 
   // Batches run in order anyway.
   __device__ void Sync() { PostIfDone(); }
-  __device__ static bool Any(bool value) {
-    __syncwarp();
-    return __any_sync(kWholeWarp, value) != 0;
-  }
+  __device__ static bool Any(bool value) { return AnyThread(value); }
 
   __device__ void Own(Place first, Place second) const {
     if (threadIdx.x < 2) shared_.own[threadIdx.x] = threadIdx.x == 0 ? first : second;

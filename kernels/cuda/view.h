@@ -23,6 +23,13 @@ struct GpuView {
   bool strict;  // Some rank takes a drained stream for a success, so a call looks at the abort word as it ends.
 };
 
+// How a rank reaches all buffers of a call.
+struct RankTables {
+  Place send[kMaxGpuRanks];
+  Place recv[kMaxGpuRanks];
+  uint64_t scalars[kMaxGpuRanks];
+};
+
 }  // namespace yali
 
 #endif  // YALI_KERNELS_CUDA_VIEW_H_
