@@ -5,6 +5,8 @@ namespace {
 
 // For a rank that does not pick up. The oldest are dropped.
 constexpr size_t kMostUnsent = 64;
+// After this process's own trouble, such as having no descriptor to spare.
+constexpr double kRedialSeconds = 0.05;
 
 }  // namespace
 
@@ -13,14 +15,19 @@ void Mail::Send(int rank, Packet packet) {
   if (line.outgoing) return line.outgoing->Send(std::move(packet));
   if (line.unsent.size() == kMostUnsent) line.unsent.pop_front();
   line.unsent.push_back(std::move(packet));
-  if (line.dialer) return;
+  Dial(rank);
+}
+
+void Mail::Dial(int rank) {
+  Line& line = lines_[rank];
+  if (line.dialer || line.unsent.empty()) return;
   line.dialer = ports_.make_dialer(rank, std::bind_front(&Mail::OnDialed, this, rank));
   line.dialer->Start();
 }
 
 void Mail::SendToAll(const Packet& packet) {
   for (const auto& [rank, line] : lines_) {
-    if (line.outgoing || line.dialer) Send(rank, packet);
+    if (line.outgoing || !line.unsent.empty()) Send(rank, packet);
   }
 }
 
@@ -33,6 +40,10 @@ void Mail::OnDialed(int rank, Result<std::unique_ptr<Connection>> connection) {
   } else if (MeansGone(connection.status())) {
     line.unsent.clear();
     ports_.on_lost(rank);
+  } else if (!redial_.running()) {
+    redial_.Start(kRedialSeconds, [this] {
+      for (const auto& [peer, unused] : lines_) Dial(peer);
+    });
   }
 }
 

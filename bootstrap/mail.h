@@ -21,7 +21,7 @@ class Mail {
     std::function<void(int rank)> on_lost;
   };
 
-  explicit Mail(Ports ports) : ports_(std::move(ports)) {}
+  Mail(Service& service, Ports ports) : ports_(std::move(ports)), redial_(service) {}
 
   void Send(int rank, Packet packet);
   // To every rank that this one has written to.
@@ -37,11 +37,13 @@ class Mail {
     std::unique_ptr<Connection> incoming;
   };
 
+  void Dial(int rank);
   void OnDialed(int rank, Result<std::unique_ptr<Connection>> connection);
   void Keep(int rank, std::unique_ptr<Connection>& place, std::unique_ptr<Connection> connection);
 
   Ports ports_;
   std::map<int, Line> lines_;
+  Timer redial_;
 };
 
 }  // namespace yali

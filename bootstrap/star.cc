@@ -30,7 +30,8 @@ Star::Star(Service& service, LinkPlan plan)
                    const size_t accounted_for = 1 + links_.size() + roster().gone_ranks().size();
                    if (rank_ == 0 && accounted_for < addresses_.size()) participant_.GiveUp(status);
                  }}),
-      mail_({[this](int rank, Dialer::Done done) { return MakeDialer(rank, rank_ + roster().size(), std::move(done)); },
+      mail_(service,
+            {[this](int rank, Dialer::Done done) { return MakeDialer(rank, rank_ + roster().size(), std::move(done)); },
              std::bind_front(&Star::OnMail, this), std::bind_front(&Star::Suspect, this)}),
       find_hub_(service),
       probe_(service),
