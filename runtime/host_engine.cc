@@ -2,6 +2,7 @@
 #include "kernels/courier.h"
 #include "kernels/host/hands.h"
 #include "kernels/host/worker.h"
+#include "runtime/host_pointers.h"
 #include "runtime/host_wait.h"
 
 namespace yali {
@@ -110,7 +111,10 @@ class HostEngine final : public Engine {
     return {};
   }
 
-  Status CheckBuffer(const void* /*pointer*/, uint64_t /*bytes*/) const override { return {}; }
+  Status CheckBuffer(const void* pointer, uint64_t /*bytes*/) const override {
+    if (pointers_.Readable(pointer)) return {};
+    return Error(Code::kInvalidArgument, "is GPU memory, or not allocated, and this communicator is on the host");
+  }
 
   Status Run(const Work& work, Stream /*stream*/) override {
     Progress progress = worker_->Begin(work);
@@ -156,6 +160,7 @@ class HostEngine final : public Engine {
   const Layout layout_;
   Window scratch_;
   const HostWaiter waiter_;
+  HostPointers pointers_;
   std::vector<Region> regions_;
   std::vector<Wire> wires_;
   std::optional<HostWorker> worker_;

@@ -1,4 +1,6 @@
 // Calls that are wrong in themselves, or do not match their peers', fail on every rank and say why.
+#include <sys/mman.h>
+
 #include "tests/support/workbench.h"
 
 namespace yali {
@@ -64,6 +66,26 @@ TEST_P(RefusalTest, ABadArgumentFailsTheCallerAndTellsThePeersWhy) {
     if (rank.rank() == 1) Sleep(0.1);
     EXPECT_TRUE(Gave(Call(rank, comm.get(), {nullptr, buffer}), comm.get(), yaliInvalidArgument));
     EXPECT_EQ(yaliCommGetAsyncError(comm.get()), yaliInvalidArgument);
+  });
+}
+
+TEST_P(RefusalTest, AHostCommunicatorTakesWhatTheCpuCanReadAndNothingElse) {
+  Run(1, [](Rank& rank) {
+    const auto on_host = [](Options& options) { options.settings.device = kHostDevice; };
+    const Comm comm = rank.Init(on_host);
+    char* good = nullptr;
+    for (const MemoryKind kind : {MemoryKind::kManaged, MemoryKind::kPinned}) {
+      good = rank.Allocate(kind, 4);
+      EXPECT_TRUE(Gave(yaliAllReduce(good, good, 1, yaliInt32, yaliSum, comm.get(), nullptr), comm.get()));
+    }
+    // To the CPU, that is what a GPU's memory looks like.
+    auto* reserved = static_cast<char*>(mmap(nullptr, 4 * kMiB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    char* foreign = rank.gpu() ? rank.Allocate(MemoryKind::kOrdinary, 4) : reserved + 2 * kMiB;
+    for (char* bad : {foreign, reinterpret_cast<char*>(64)}) {
+      EXPECT_TRUE(Gave(yaliMemRegister(comm.get(), bad, 4), comm.get(), yaliInvalidArgument, {"GPU memory"}));
+      EXPECT_TRUE(Gave(yaliAllReduce(good, bad, 1, yaliInt32, yaliSum, rank.Init(on_host).get(), nullptr), nullptr,
+                       yaliInvalidArgument, {"receive buffer", "is GPU memory, or not allocated"}));
+    }
   });
 }
 
