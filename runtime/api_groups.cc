@@ -18,9 +18,7 @@ yaliResult_t DeriveNow(yaliComm_t comm, const char* function, yaliComm_t* made, 
   bool exits = false;
   const yaliResult_t result = yali::With(comm, function, [&](Communicator& parent) -> Status {
     const auto turn = parent.Turn();
-    if (parent.engine().Capturing()) {
-      return yali::Error(Code::kInvalidUsage, "{} cannot be called while a graph is being captured", function);
-    }
+    YALI_TRY(parent.engine().RefuseDuringCapture(function));
     Options options = parent.options();
     exits = options.settings.exit_on_failure;
     options.settings.device = parent.device();

@@ -24,17 +24,6 @@ Status OnEachHost(Communicator& communicator, const char* function, uint64_t siz
   return communicator.span() != nullptr ? communicator.span()->SetUp(function, size, call) : call();
 }
 
-// No host may deregister unless all will.
-Status PrepareToDeregister(Communicator& communicator, const void* pointer) {
-  if (communicator.engine().Capturing()) return {};  // The call itself refuses that.
-  const yali::EngineParts parts = communicator.parts();
-  YALI_TRY(communicator.engine().Drain());
-  YALI_TRY(parts.health.Check());
-  const yali::Exchange exchange = parts.Begin("yaliMemDeregister");
-  const auto number = communicator.buffers().registry().AgreeOnNumber(parts.links, exchange, pointer);
-  return number.ok() ? Status() : parts.health.FailIfBroken(exchange, number.status());
-}
-
 }  // namespace
 
 YALI_EXPORT yaliResult_t yaliMemAlloc(yaliComm_t comm, void** pointer, size_t bytes) {
@@ -68,7 +57,11 @@ YALI_EXPORT yaliResult_t yaliMemRegister(yaliComm_t comm, void* pointer, size_t 
 
 YALI_EXPORT yaliResult_t yaliMemDeregister(yaliComm_t comm, void* pointer) {
   return Collectively(comm, __func__, [=](Communicator& communicator, Buffers& buffers) {
-    if (communicator.span() != nullptr) YALI_TRY(PrepareToDeregister(communicator, pointer));
+    // No host may deregister unless all will.
+    if (yali::Span* span = communicator.span()) {
+      YALI_TRY(span->RefuseDuringCapture("yaliMemDeregister"));
+      YALI_TRY(buffers.registry().PrepareRemoval(communicator.parts(), *span, pointer).status());
+    }
     return OnEachHost(communicator, "yaliMemDeregister", 0, [&] { return buffers.Deregister(pointer); });
   });
 }

@@ -24,7 +24,7 @@ Result<Location> Buffers::LocationOf(const char* name, const void* pointer, uint
 }
 
 Status Buffers::Allocate(void** pointer, uint64_t bytes) {
-  YALI_TRY(RefuseDuringCapture("yaliMemAlloc"));
+  YALI_TRY(engine_.RefuseDuringCapture("yaliMemAlloc"));
   if (pointer == nullptr) return parts_.health.Refuse(Error(Code::kInvalidArgument, "yaliMemAlloc: `pointer` is NULL"));
   *pointer = nullptr;
   YALI_TRY(parts_.health.Check());
@@ -44,12 +44,12 @@ Status Buffers::Allocate(void** pointer, uint64_t bytes) {
 }
 
 Status Buffers::Free(void* pointer) {
-  YALI_TRY(RefuseDuringCapture("yaliMemFree"));
+  YALI_TRY(engine_.RefuseDuringCapture("yaliMemFree"));
   return pointer == nullptr ? Status() : heap_.Free(pointer).Within("yaliMemFree");
 }
 
 Status Buffers::Register(void* pointer, uint64_t bytes) {
-  YALI_TRY(RefuseDuringCapture("yaliMemRegister"));
+  YALI_TRY(engine_.RefuseDuringCapture("yaliMemRegister"));
   YALI_TRY(parts_.health.Check());
   uint64_t offset = 0;
   // Peers reach the heap already.
@@ -57,7 +57,7 @@ Status Buffers::Register(void* pointer, uint64_t bytes) {
 }
 
 Status Buffers::Deregister(const void* pointer) {
-  YALI_TRY(RefuseDuringCapture("yaliMemDeregister"));
+  YALI_TRY(engine_.RefuseDuringCapture("yaliMemDeregister"));
   return registry_.Remove(pointer);
 }
 
@@ -67,11 +67,6 @@ Status Buffers::CheckForRegistration(const void* pointer, uint64_t bytes) const 
     return Error(Code::kInvalidArgument, "{} bytes are more than the limit of {}", bytes, kMaxRegionBytes);
   }
   return LocationOf("given", pointer, bytes).status();
-}
-
-Status Buffers::RefuseDuringCapture(const char* name) const {
-  if (!engine_.Capturing()) return {};
-  return Error(Code::kInvalidUsage, "{} cannot be called while a graph is being captured", name);
 }
 
 }  // namespace yali

@@ -24,7 +24,6 @@ class Buffers {
   Registry& registry() { return registry_; }
 
  private:
-  Status RefuseDuringCapture(const char* name) const;
   Status CheckForRegistration(const void* pointer, uint64_t bytes) const;
 
   const EngineParts parts_;

@@ -186,12 +186,7 @@ void CallGroup::EnqueueOnGpus() {
 void CallGroup::EnqueueRanks(std::span<Strand*> ranks) {
   size_t calls = 0;
   for (const Strand* strand : ranks) calls = std::max(calls, strand->collectives.size());
-  for (size_t index = 0; index < calls; ++index) {
-    for (Strand* strand : ranks) {
-      if (index >= strand->collectives.size()) continue;
-      Keep(On(strand->comm, [&](Communicator& one) { return strand->collectives[index].Run(one); }));
-    }
-  }
+  for (size_t index = 0; index < calls; ++index) EnqueueCollective(ranks, index);
   for (Strand* strand : ranks) {
     Keep(On(strand->comm, [&](Communicator& one) {
       const bool shared = std::ranges::any_of(ranks, [&](const Strand* other) {
@@ -201,6 +196,25 @@ void CallGroup::EnqueueRanks(std::span<Strand*> ranks) {
       return shared ? one.health().Refuse(SharedStream()) : strand->RunTransfers(one);
     }));
   }
+}
+
+// If one call alone may fill a queue, taking turns is not enough.
+void CallGroup::EnqueueCollective(std::span<Strand*> ranks, size_t index) {
+  std::vector<Task> tasks;
+  for (Strand* strand : ranks) {
+    if (index >= strand->collectives.size()) continue;
+    KeptCollective& kept = strand->collectives[index];
+    const auto run = [comm = strand->comm, &kept] {
+      return On(comm, [&](Communicator& one) { return kept.Run(one); });
+    };
+    if (ranks.size() > 1 && strand->comm->communicator->engine().NeedsOwnThread(kept.work, kept.stream)) {
+      tasks.push_back({strand->comm, run});
+    } else {
+      Keep(run());
+    }
+  }
+  RunTogether(tasks, true);
+  for (const Task& task : tasks) Keep(task.outcome);
 }
 
 // The blocks of an all-to-all with counts use the same wires as transfers do, and so must go before them on every rank.

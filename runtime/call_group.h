@@ -58,6 +58,7 @@ class CallGroup {
   void RunSetUps();
   void EnqueueOnGpus();
   void EnqueueRanks(std::span<Strand*> ranks);
+  void EnqueueCollective(std::span<Strand*> ranks, size_t index);
   void RunOnHost();
   void Keep(const Status& status);
 

@@ -3,6 +3,7 @@
 #include "bootstrap/link_plan.h"
 #include "bootstrap/offshoot.h"
 #include "runtime/communicator.h"
+#include "runtime/description.h"
 #include "runtime/hosts/span.h"
 
 namespace yali {
@@ -14,6 +15,11 @@ Result<RankFacts> LookAround(const Options& options, const Links& links) {
   RankFacts facts = OwnFacts(options.settings);
   YALI_TRY(ChooseDevice(options.settings.device, options.local_rank.value_or(rank), facts));
   if (options.hooks.edit_facts) options.hooks.edit_facts(facts);
+  if (options.superior != nullptr) {
+    facts.timeout_seconds = options.superior->timeout_seconds;
+    facts.exit_on_failure = false;
+    facts.hold_seconds = 0;
+  }
   return facts;
 }
 

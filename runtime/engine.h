@@ -17,8 +17,7 @@ class GpuScratch;
 
 using Stream = CUstream_st*;
 
-// Tests set these to reach in seconds what would take days, and to pose as machines that they do not have. A Span
-// edits the facts of its host's communicator.
+// Tests set these to reach in seconds what would take days, and to pose as machines that they do not have.
 struct TestHooks {
   uint64_t first_epoch = 0;
   bool drop_peer_writes = false;
@@ -57,7 +56,14 @@ class Engine {
   // Waits for all the calls that have been made or replayed.
   virtual Status Drain() = 0;
 
+  // Whether Run could fill the stream's queue, and so wait for a peer's call; and another thread may call it instead.
+  virtual bool NeedsOwnThread(const Work& /*work*/, Stream /*stream*/) const { return false; }
+
   virtual bool Capturing() const = 0;
+  Status RefuseDuringCapture(std::string_view call) const {
+    if (!Capturing()) return {};
+    return Error(Code::kInvalidUsage, "{} cannot be called while a graph is being captured", call);
+  }
 
   // Null on the host.
   virtual const GpuScratch* gpu_scratch() const { return nullptr; }

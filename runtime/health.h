@@ -24,6 +24,8 @@ struct Superior {
   Health& health;
   std::vector<int> ranks;                             // The part's, as the wider one counts them.
   std::function<Trouble(StallKind kind)> collective;  // The wider one's present call, with no ranks.
+  // The part's. A rank that it waits for may be waiting for another host, which only the wider one can tell.
+  double timeout_seconds;
 };
 
 // Any thread may call any of this. Those that return a Status return the failure that stands.

@@ -37,9 +37,6 @@ Result<Placement> ChoosePlacement(const Facts& facts);
 // From the placement of the ranks on the host of `rank`.
 Placement AcrossHosts(Placement local, const Hosts& hosts, int rank, std::string engine);
 
-// What yaliCommDescribe gives.
-std::string DescribeAsJson(int rank, const Facts& facts, const Placement& placement);
-
 }  // namespace yali
 
 #endif  // YALI_RUNTIME_PLACEMENT_H_

@@ -15,6 +15,7 @@ namespace {
 
 // Keeps a message within its limit, however often one pointer has been registered.
 constexpr int kMostNumbers = 65536;
+constexpr const char* kDeregister = "yaliMemDeregister";
 
 #if YALI_WITH_CUDA
 Result<Loan> Lend(const Engine& engine, Links& links, const Exchange& exchange, char* pointer, uint64_t bytes) {
@@ -78,14 +79,19 @@ Status Registry::Share(const Exchange& exchange, void* pointer, uint64_t bytes, 
   return all.ok() ? all : parts_.health.Fail(all);
 }
 
+Result<uint64_t> Registry::PrepareRemoval(const EngineParts& parts, Engine& engine, const void* pointer) const {
+  YALI_TRY(engine.Drain());
+  YALI_TRY(parts.health.Check());
+  const Exchange exchange = parts.Begin(kDeregister);
+  Result<uint64_t> number = AgreeOnNumber(parts.links, exchange, pointer);
+  if (!number.ok()) return parts.health.FailIfBroken(exchange, number.status());
+  return number;
+}
+
 Status Registry::Remove(const void* pointer) {
-  YALI_TRY(engine_.Drain());
-  YALI_TRY(parts_.health.Check());
-  // Once this has ended, all ranks have drained, and no kernel uses the region.
-  const Exchange exchange = parts_.Begin("yaliMemDeregister");
-  const Result<uint64_t> number = AgreeOnNumber(parts_.links, exchange, pointer);
-  if (!number.ok()) return parts_.health.FailIfBroken(exchange, number.status());
-  const Registration& registration = registrations_.at(*number);
+  YALI_ASSIGN(const uint64_t number, PrepareRemoval(parts_, engine_, pointer));
+  const Exchange exchange = parts_.Begin(kDeregister);
+  const Registration& registration = registrations_.at(number);
   const uint32_t region = registration.region;
   if (region != 0) {
     const Status cleared = engine_.SetRegion(region, {});
@@ -95,7 +101,7 @@ Status Registry::Remove(const void* pointer) {
   }
   std::erase_if(spans_, [&](const Span& span) { return span.registration == &registration; });
   Reindex();
-  registrations_.erase(*number);
+  registrations_.erase(number);
   // CUDA lets an owner free its memory only after every import has been closed.
   const Status all = region != 0 ? parts_.links.Barrier(exchange) : Status();
   return all.ok() ? all : parts_.health.Fail(all);

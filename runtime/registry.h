@@ -24,9 +24,9 @@ class Registry {
   Status Remove(const void* pointer);
   // Undoes the last Add, and gives its number back.
   Status Retract(const void* pointer) { return --count_, Remove(pointer); }
-  // Collective over `links`, which may join more ranks than this communicator has. The registration that Remove would
-  // end.
-  Result<uint64_t> AgreeOnNumber(Links& links, const Exchange& exchange, const void* pointer) const;
+  // Collective over `parts`, which may have more ranks than this communicator. Gives the registration that Remove would
+  // end, once no rank's kernels use it.
+  Result<uint64_t> PrepareRemoval(const EngineParts& parts, Engine& engine, const void* pointer) const;
 
   // kStaged unless peers reach all of the buffer.
   Location Find(const void* pointer, uint64_t bytes) const { return spans_.empty() ? kStaged : Search(pointer, bytes); }
@@ -46,6 +46,7 @@ class Registry {
   };
 
   Status WhyNoneCanShare() const;
+  Result<uint64_t> AgreeOnNumber(Links& links, const Exchange& exchange, const void* pointer) const;
   Status Share(const Exchange& exchange, void* pointer, uint64_t bytes, Registration& registration);
   Location Search(const void* pointer, uint64_t bytes) const;
   void Reindex();

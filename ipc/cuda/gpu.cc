@@ -54,6 +54,13 @@ SettingUp::SettingUp(const Gpu& gpu) : on_gpu_(gpu) { (void)cudaThreadExchangeSt
 
 SettingUp::~SettingUp() { (void)cudaThreadExchangeStreamCaptureMode(&mode_); }
 
+bool IsCapturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  const cudaError_t error = cudaStreamIsCapturing(stream, &status);
+  if (error != cudaSuccess) (void)cudaGetLastError();
+  return error == cudaErrorStreamCaptureImplicit || status != cudaStreamCaptureStatusNone;
+}
+
 Status RunOnSideStream(const Gpu& gpu, const char* what, const std::function<cudaError_t(cudaStream_t)>& enqueue) {
   const SettingUp scope(gpu);
   cudaStream_t stream = nullptr;

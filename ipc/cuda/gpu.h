@@ -49,6 +49,9 @@ class SettingUp {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
+// Also true of the default stream while one that waits for it is being captured.
+bool IsCapturing(cudaStream_t stream);
+
 // Runs `enqueue` on a new stream, which waits for none of the program's, and waits for it.
 Status RunOnSideStream(const Gpu& gpu, const char* what, const std::function<cudaError_t(cudaStream_t)>& enqueue);
 

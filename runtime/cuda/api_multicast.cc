@@ -71,9 +71,7 @@ yaliResult_t WithHandle(yaliMulticast_t handle, const char* function, const Body
 // A rank with bad arguments still takes part, so that all fail together and stay in step.
 Status MakeMulticast(Communicator& communicator, const Status& arguments, MulticastRequest request,
                      yaliMulticast_t* handle, yaliMulticastView* view) {
-  if (communicator.engine().Capturing()) {
-    return Error(Code::kInvalidUsage, "yaliMulticastConnect cannot be called while a graph is being captured");
-  }
+  YALI_TRY(communicator.engine().RefuseDuringCapture("yaliMulticastConnect"));
   YALI_TRY(communicator.health().Check());
   const GpuScratch* scratch = communicator.engine().gpu_scratch();
   std::optional<SettingUp> scope;

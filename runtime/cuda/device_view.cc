@@ -77,9 +77,7 @@ Status Prepare(Communicator& communicator, const Exchange& exchange, char* block
 }  // namespace
 
 Result<std::shared_ptr<DeviceApi>> StartDeviceApi(Communicator& communicator) {
-  if (communicator.engine().Capturing()) {
-    return Error(Code::kInvalidUsage, "the first {} cannot be called while a graph is being captured", kCall);
-  }
+  YALI_TRY(communicator.engine().RefuseDuringCapture(fmt::format("the first {}", kCall)));
   const EngineParts parts = communicator.parts();
   // So that a rank which is absent, or in another call, is reported under this call's name and not the allocation's.
   if (const Status met = parts.links.Barrier(parts.Begin(kCall)); !met.ok()) return parts.health.Fail(met);

@@ -7,13 +7,6 @@ namespace {
 
 constexpr const char* kOrdering = "order the call after the last";
 
-bool IsCapturing(cudaStream_t stream) {
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  const cudaError_t error = cudaStreamIsCapturing(stream, &status);
-  if (error != cudaSuccess) (void)cudaGetLastError();
-  return error == cudaErrorStreamCaptureImplicit || status != cudaStreamCaptureStatusNone;
-}
-
 }  // namespace
 
 StreamOrder::~StreamOrder() {

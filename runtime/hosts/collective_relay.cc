@@ -9,6 +9,15 @@ constexpr uint64_t kWidestElement = 8;
 // A rank's block should stay in its cache from one step to the next, unless that makes its messages small.
 uint64_t HostChunkBytes(const Hosts& hosts) { return uint64_t{256 << 10} * hosts.widest() * hosts.count(); }
 
+// The largest multiple of `unit` up to `most`, unless that would waste much.
+uint64_t Trim(uint64_t most, uint64_t unit) { return most >= 4 * unit ? most / unit * unit : most; }
+
+bool IsSliced(const Work& work) {
+  const Collective collective = work.header.signature.collective();
+  return collective == Collective::kAllReduce || collective == Collective::kReduce ||
+         collective == Collective::kBroadcast;
+}
+
 }  // namespace
 
 RelayScratch::RelayScratch(const Hosts& hosts, uint64_t budget, bool on_host)
@@ -34,17 +43,27 @@ Status CollectiveRelay::Start() {
   return parts_.station.Upload(turns_, turns.data(), turns.size() * sizeof(uint16_t));
 }
 
+uint64_t CollectiveRelay::ChunkElements(const SplitArithmetic& math) const {
+  const uint64_t room = chunk_bytes_ / math.total_bytes();
+  // A whole slice gives up to 8 ranks on a host equal and aligned blocks.
+  if (IsSliced(math.work)) return Trim(room - hosts_.widest(), uint64_t{840} * 16);
+  return Trim(room / (hosts_.ranks() + hosts_.widest()), 16);
+}
+
+uint64_t CollectiveRelay::CountChunks(const Work& work) const {
+  const SplitArithmetic math(work, hosts_.ranks());
+  return DivideUp(math.count(), ChunkElements(math));
+}
+
 Status CollectiveRelay::Run(const Work& work, Stream stream) {
   stream_ = stream;
   const Signature signature = work.header.signature;
   YALI_TRY(Match(signature));
   const SplitArithmetic math(work, hosts_.ranks());
-  const Collective collective = signature.collective();
-  if (collective == Collective::kAllReduce || collective == Collective::kReduce ||
-      collective == Collective::kBroadcast) {
+  if (IsSliced(work)) {
     YALI_TRY(Sliced(math));
   } else {
-    const uint64_t most = Trim(chunk_bytes_ / math.total_bytes() / (hosts_.ranks() + hosts_.widest()), 16);
+    const uint64_t most = ChunkElements(math);
     for (uint64_t begin = 0; begin < math.count(); begin += most) {
       YALI_TRY(Chunk(work, math, begin, Least(most, math.count() - begin)));
     }

@@ -43,13 +43,14 @@ class CollectiveRelay {
 
   Status Start();
   Status Run(const Work& work, Stream stream);
+  uint64_t CountChunks(const Work& work) const;
 
  private:
   struct Slice;
   static constexpr int kNoRoot = -1;
 
-  // The largest multiple of `unit` up to `most`, unless that would waste much.
-  static uint64_t Trim(uint64_t most, uint64_t unit) { return most >= 4 * unit ? most / unit * unit : most; }
+  // Of the buffer, or where that has a block for each rank, of each block.
+  uint64_t ChunkElements(const SplitArithmetic& math) const;
 
   Status Sliced(const SplitArithmetic& math);
   Status Collect(const Slice& slice);

@@ -57,8 +57,7 @@ struct CollectiveRelay::Slice {
 
 // While one chunk is on the network, the host's ranks deliver the last and collect the next.
 Status CollectiveRelay::Sliced(const SplitArithmetic& math) {
-  // A whole chunk gives up to 8 ranks on a host equal and aligned blocks.
-  const uint64_t most = Trim(chunk_bytes_ / math.total_bytes() - hosts_.widest(), uint64_t{840} * 16);
+  const uint64_t most = ChunkElements(math);
   const uint64_t chunks = DivideUp(math.count(), most);
   std::optional<Slice> slices[2];
   const auto deliver_and_collect = [&](uint64_t chunk) -> Status {

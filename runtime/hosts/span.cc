@@ -35,7 +35,8 @@ Span::Span(const EngineParts& parts, Hosts hosts)
       logbook_(MapLogbook(), [](Logbook* logbook) { munmap(logbook, sizeof(Logbook)); }),
       watch_(parts, hosts_, *logbook_),
       vote_(parts),
-      superior_{parts.health, hosts_.members(hosts_.HostOf(rank_)), std::bind_front(&Watch::Collective, &watch_)} {}
+      superior_{parts.health, hosts_.members(hosts_.HostOf(rank_)), std::bind_front(&Watch::Collective, &watch_),
+                parts.facts[rank_].timeout_seconds + kVerdictSeconds} {}
 
 // The local communicator reports to the whole one, and so may call Wake, until it has gone.
 Span::~Span() {
@@ -90,13 +91,6 @@ Status Span::StartLocal(std::unique_ptr<Links> links, Options options, const Dea
   // The calls come in chunks already, and a ring's many flags would each wait for a rank whose core the engine has.
   if (on_host_ && algorithm == ForcedAlgorithm::kNone) algorithm = ForcedAlgorithm::kTwoShot;
   options.settings.device = parts_.facts[rank_].device;
-  options.hooks.edit_facts = [&, edit = options.hooks.edit_facts](RankFacts& facts) {
-    if (edit) edit(facts);
-    // A rank that the local call waits for may be waiting for another host, which only the watch can tell.
-    facts.timeout_seconds = parts_.facts[rank_].timeout_seconds + kVerdictSeconds;
-    facts.exit_on_failure = false;
-    facts.hold_seconds = 0;
-  };
   YALI_ASSIGN(local_, Communicator::Create(std::move(links), std::move(options), deadline));
   return {};
 }
@@ -146,6 +140,12 @@ Status Span::Run(const Work& work, Stream stream) {
 Status Span::Run(const Shipment& shipment, std::span<const Stream> streams) {
   return FailOn(station_->InOrder(streams, [&](Stream on) { return transfers_->Run(shipment, on); }),
                 NameOf(Collective::kTransfer));
+}
+
+// A queue holds about 1,000 launches, and a chunk takes some 20, or more among many hosts.
+bool Span::NeedsOwnThread(const Work& work, Stream stream) const {
+  constexpr uint64_t kFewChunks = 2;
+  return collectives_->CountChunks(work) > kFewChunks && station_->QueuesForAnyThread(stream);
 }
 
 Status Span::Drain() { return station_ == nullptr ? Status() : FailOn(station_->Drain(), "waiting for the calls"); }

@@ -41,6 +41,7 @@ class Span final : public Engine {
   Status Run(const Shipment& shipment, std::span<const Stream> streams) override;
   Status Synchronize(Stream stream) override { return local_->Synchronize(stream); }
   Status Drain() override;
+  bool NeedsOwnThread(const Work& work, Stream stream) const override;
   bool Capturing() const override { return local_->engine().Capturing(); }
   const Memory& heap_memory() const override { return local_->engine().heap_memory(); }
   Status SetRegion(uint32_t id, const std::vector<char*>& bases) override;

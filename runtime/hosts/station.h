@@ -23,6 +23,8 @@ class Station {
   // Neither waits for the other.
   virtual Status Together(Stream stream, const Body& first, const Body& second) = 0;
   virtual Status Drain() = 0;
+  // Whether what is run on `stream` waits in a queue, and any thread would find the same one under that name.
+  virtual bool QueuesForAnyThread(Stream /*stream*/) const { return false; }
 
   virtual Status Run(const Entry& entry, Stream stream) = 0;
   virtual Status Run(const Rows& rows, Stream stream) = 0;

@@ -48,6 +48,13 @@ void Rank::Pose(int host, std::string root) {
   setenv("NCCL_SOCKET_IFNAME", "lo", 1);
 }
 
+std::unique_ptr<Rank> Rank::Beside(int rank, int size) const {
+  auto other = std::make_unique<Rank>(where_, rank, size, id_, meetings_);
+  other->root_ = root_;
+  other->host_id_ = host_id_;
+  return other;
+}
+
 yaliResult_t Rank::TryInit(Comm& comm, const Adjust& adjust) const {
   yaliComm_t made = nullptr;
   const yaliResult_t result = yali::Init(

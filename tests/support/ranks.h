@@ -46,6 +46,8 @@ class Rank : public TestDevice {
 
   void MeetAt(std::string root) { root_ = std::move(root); }
   void Pose(int host, std::string root);
+  // A rank of another job, on this one's host.
+  std::unique_ptr<Rank> Beside(int rank, int size) const;
 
   yaliResult_t TryInit(Comm& comm, const Adjust& adjust = {}) const;
   Comm Init(const Adjust& adjust = {}) const;

@@ -46,6 +46,11 @@ class GpuStation final : public Station {
     return order_.WaitForAll();
   }
 
+  bool QueuesForAnyThread(Stream stream) const override {
+    const OnGpu scope(gpu_);
+    return stream != cudaStreamPerThread && !IsCapturing(stream);
+  }
+
   Status Run(const Entry& entry, Stream stream) override {
     return Check(LaunchRecord(reinterpret_cast<Logbook*>(logbook_.on_gpu), halt_, entry, stream), kLaunch);
   }
@@ -54,9 +59,7 @@ class GpuStation final : public Station {
 
   // A graph that allocates can no longer be edited or cloned, so it gets memory that lasts as long as the communicator.
   Result<Reservation> Borrow(uint64_t bytes, Stream stream) override {
-    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    YALI_TRY(Check(cudaStreamIsCapturing(stream, &capture), "use the stream"));
-    if (capture != cudaStreamCaptureStatusNone) {
+    if (IsCapturing(stream)) {
       const SettingUp scope(gpu_);
       const uint64_t whole = RoundUp(bytes, memory_.granularity());
       YALI_ASSIGN(Reservation range, memory_.Reserve(whole));

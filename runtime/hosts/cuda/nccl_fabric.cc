@@ -1,13 +1,11 @@
 // GPU memory between hosts: NCCL's sends and receives. Its communicators do not block, so that every wait can be ended.
 #include <deque>
-#include <future>
 
-#include "base/thread.h"
 #include "proto/setup.pb.h"
 #include "runtime/hosts/circles.h"
+#include "runtime/hosts/cuda/nccl_comms.h"
 #include "runtime/hosts/cuda/side_stream.h"
 #include "runtime/hosts/fabric.h"
-#include "runtime/hosts/nccl_library.h"
 
 namespace yali {
 namespace {
@@ -16,38 +14,18 @@ namespace {
 // many ranks, that is got over with at init.
 constexpr int kMostRanksToGreet = 64;
 
-// Ending these waits for their kernels, and for every graph that holds one. So a thread does it, and may outlive the
-// fabric.
-struct NcclComms {
-  void End(bool abort) {
-    const std::lock_guard lock(mutex);
-    (void)nccl.group_start();
-    for (NcclLibrary::Comm comm : std::exchange(all, {})) (void)(abort ? nccl.abort : nccl.destroy)(comm);
-    // The abort flags are set now. This lets NCCL's own threads see them before a stream goes on.
-    if (abort) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    halted = abort;
-    (void)nccl.group_end();
-    ended.set_value();
-  }
-
-  NcclLibrary nccl;
-  std::mutex mutex{};  // Held for any use of `all`.
-  std::vector<NcclLibrary::Comm> all{};
-  std::atomic<bool> halted = false;
-  std::promise<void> ended{};
-};
-
 class NcclFabric final : public Fabric {
  public:
   NcclFabric(const EngineParts& parts, const Hosts& hosts, const Gpu& gpu, const NcclLibrary& nccl)
-      : parts_(parts), hosts_(hosts), circles_(hosts, parts.facts), gpu_(gpu), comms_(new NcclComms{nccl}) {}
+      : parts_(parts),
+        hosts_(hosts),
+        circles_(hosts, parts.facts),
+        gpu_(gpu),
+        comms_(std::make_shared<NcclComms>(nccl, gpu)) {}
 
   ~NcclFabric() override {
-    if (!connected_ || parts_.health.Aborted()) aborted_ = true;
-    StartEnding();
-    if (!ender_.joinable()) return;
-    const std::chrono::milliseconds patience(captured_ ? 500 : 10'000);
-    comms_->ended.get_future().wait_for(patience) == std::future_status::ready ? ender_.join() : ender_.detach();
+    comms_->StartEnding(aborted_ || !connected_ || parts_.health.Aborted());
+    comms_->AwaitEnd();
   }
 
   std::string name() const override { return "nccl"; }
@@ -76,9 +54,7 @@ class NcclFabric final : public Fabric {
   // NCCL's own thread launches its kernels, so it cannot be given a stream such as cudaStreamPerThread.
   Status Run(std::span<const Move> moves, Stream stream, const Meanwhile& meanwhile,
              const Awaiting& /*awaiting*/) override {
-    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    if (cudaStreamIsCapturing(stream, &capture) == cudaSuccess && capture != cudaStreamCaptureStatusNone)
-      captured_ = true;
+    YALI_TRY(comms_->NoteCapture(stream));
     std::map<size_t, std::vector<Move>> sorted;  // All ranks take their lines in the same order.
     for (const Move& move : moves) sorted[line_of_.at(circles_.Joining(rank_, move.peer))].push_back(move);
     for (const auto& [line, own] : sorted) YALI_TRY(lines_[line].stream.BranchFrom(stream));
@@ -92,19 +68,19 @@ class NcclFabric final : public Fabric {
   }
 
   Status Poll() override {
-    if (aborted_) StartEnding();  // In case there was no thread to be had.
-    const std::unique_lock lock(comms_->mutex, std::try_to_lock);
+    if (aborted_) comms_->StartEnding(true);  // In case there was no thread to be had.
+    const std::unique_lock lock(comms_->mutex(), std::try_to_lock);
     if (!lock) return {};
-    for (NcclLibrary::Comm comm : comms_->all) YALI_TRY(Outcome(StateOf(comm)));
+    for (NcclLibrary::Comm comm : comms_->all()) YALI_TRY(Outcome(StateOf(comm)));
     return {};
   }
 
   void Abort() override {
     aborted_ = true;
-    StartEnding();
+    comms_->StartEnding(true);
   }
 
-  bool Halted() const override { return comms_->halted; }
+  bool Halted() const override { return comms_->halted(); }
 
  private:
   // A circle's communicator.
@@ -116,7 +92,7 @@ class NcclFabric final : public Fabric {
     SideStream stream;
   };
 
-  const NcclLibrary& nccl() const { return comms_->nccl; }
+  const NcclLibrary& nccl() const { return comms_->nccl(); }
   static Status Aborted() { return {Code::kAborted, "NCCL was told to give up"}; }
 
   Status Outcome(int result) const {
@@ -163,11 +139,11 @@ class NcclFabric final : public Fabric {
     NcclLibrary::Id id{};
     id_bytes.copy(id.bytes.data(), id.bytes.size());
     NcclLibrary::Config config;
-    const std::lock_guard lock(comms_->mutex);
+    const std::lock_guard lock(comms_->mutex());
     if (aborted_) return Aborted();
     NcclLibrary::Comm comm = nullptr;
     const int result = nccl().init(&comm, static_cast<int>(members.size()), id, line.PlaceOf(rank_), &config);
-    if (comm != nullptr) comms_->all.push_back(comm);
+    if (comm != nullptr) comms_->all().push_back(comm);
     YALI_TRY(Outcome(result));
     return Settle(comm, deadline);
   }
@@ -189,13 +165,12 @@ class NcclFabric final : public Fabric {
   }
 
   Status Enqueue(size_t index, const std::vector<Move>& moves) {
-    // The thread that ends the communicators may keep the mutex for good.
-    std::unique_lock lock(comms_->mutex, std::defer_lock);
+    std::unique_lock lock(comms_->mutex(), std::defer_lock);
     const Deadline deadline(parts_.facts[rank_].timeout_seconds + kVerdictSeconds);
     YALI_TRY(While([&] { return !lock.try_lock(); }, deadline));
     if (aborted_) return Aborted();
     const Line& line = lines_[index];
-    NcclLibrary::Comm comm = comms_->all[index];
+    NcclLibrary::Comm comm = comms_->all()[index];
     int result = nccl().group_start();
     for (const Move& move : moves) {
       if (result != 0 && result != NcclLibrary::kInProgress) break;
@@ -208,16 +183,6 @@ class NcclFabric final : public Fabric {
     return Settle(comm, deadline);
   }
 
-  void StartEnding() {
-    const std::lock_guard lock(ending_);
-    if (ender_.joinable()) return;
-    Result<std::thread> thread = StartThreadWithoutSignals([comms = comms_, gpu = gpu_, abort = aborted_.load()] {
-      const SettingUp scope(gpu);
-      comms->End(abort);
-    });
-    if (thread.ok()) ender_ = std::move(*thread);
-  }
-
   const EngineParts parts_;
   const int rank_ = parts_.links.rank();
   const Hosts& hosts_;
@@ -227,10 +192,7 @@ class NcclFabric final : public Fabric {
   std::deque<Line> lines_;  // In the order of the communicators.
   std::map<Circles::Key, size_t> line_of_;
   bool connected_ = false;
-  bool captured_ = false;
   std::atomic<bool> aborted_ = false;
-  std::mutex ending_;
-  std::thread ender_;
 };
 
 }  // namespace

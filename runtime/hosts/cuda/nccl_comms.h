@@ -1,0 +1,62 @@
+// A fabric's NCCL communicators, and their end. NCCL ends one only after its kernels, and after every graph that holds
+// one of them. So a thread does that, and may outlive the fabric. It would crash if the process tore NCCL down around
+// it, so `exit` waits for it.
+#ifndef YALI_RUNTIME_HOSTS_CUDA_NCCL_COMMS_H_
+#define YALI_RUNTIME_HOSTS_CUDA_NCCL_COMMS_H_
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+#include "base/deadline.h"
+#include "ipc/cuda/gpu.h"
+#include "runtime/hosts/nccl_library.h"
+
+namespace yali {
+
+class NcclComms : public std::enable_shared_from_this<NcclComms> {
+ public:
+  NcclComms(NcclLibrary nccl, const Gpu& gpu) : nccl_(std::move(nccl)), gpu_(gpu) {}
+
+  const NcclLibrary& nccl() const { return nccl_; }
+  // Held for any use of all(). The thread that ends them may keep it for good.
+  std::mutex& mutex() { return mutex_; }
+  std::vector<NcclLibrary::Comm>& all() { return all_; }
+
+  // Before one of them is used on a branch of `stream`.
+  Status NoteCapture(cudaStream_t stream);
+
+  // From any thread; does not block. Only the first call that gets a thread counts.
+  void StartEnding(bool abort);
+  // Bounded, and brief if a graph stands in the way.
+  void AwaitEnd() { AwaitAll({shared_from_this()}); }
+  bool halted() const { return halted_; }
+
+ private:
+  using List = std::vector<std::shared_ptr<NcclComms>>;
+  struct Ending;
+
+  static Ending& Endings();
+  static void AwaitAll(const List& list);
+  void End(bool abort);
+  // Joins the thread if it has finished.
+  bool Running();
+
+  const NcclLibrary nccl_;
+  const Gpu gpu_;
+  std::mutex mutex_;
+  std::vector<NcclLibrary::Comm> all_;
+
+  const std::shared_ptr<char> token_ = std::make_shared<char>();  // Each live graph owns a copy.
+  std::optional<cuuint64_t> last_capture_;
+
+  std::mutex thread_mutex_;
+  std::thread thread_;
+  bool started_ = false;
+  std::atomic<bool> halted_ = false;
+  std::atomic<bool> ended_ = false;
+};
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_HOSTS_CUDA_NCCL_COMMS_H_

@@ -1,0 +1,156 @@
+// What jobs on several hosts need of a process: its threads, its descriptors and its exit.
+#include <thread>
+
+#include "tests/runtime/groups.h"
+#include "tests/runtime/hosts.h"
+
+namespace yali {
+namespace {
+
+using ProcessAcrossHostsTest = HostsTest;
+YALI_TEST_IN(ProcessAcrossHostsTest, Where::kHost, Where::kGpu);
+
+TEST_P(ProcessAcrossHostsTest, OneThreadDrivesItsHostsRanksThroughMoreChunksThanAQueueHolds) {
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
+  const Cleanup restore([] { unsetenv("CUDA_DEVICE_MAX_CONNECTIONS"); });
+  Start(Over({0, 1}), [](Rank& host) {
+    const size_t bytes = host.gpu() ? 16 * kMiB : kMiB;
+    struct Driven {
+      std::unique_ptr<Rank> rank;
+      char* buffer = nullptr;
+      Comm comm{nullptr, yaliCommDestroy};
+    };
+    std::array<Driven, 2> driven;
+    std::vector<std::jthread> starting;
+    for (int index = 0; index < 2; ++index) {
+      Driven& one = driven[index];
+      one.rank = host.Beside(2 * host.rank() + index, 4);
+      one.buffer = one.rank->Allocate(MemoryKind::kOrdinary, bytes);
+      one.rank->Fill(one.buffer, one.rank->rank() + 1, bytes);
+    }
+    for (Driven& one : driven) {
+      starting.emplace_back(
+          [&] { one.comm = one.rank->Init([](Options& options) { options.scratch_bytes = 3 * kMiB; }); });
+    }
+    starting.clear();
+
+    yaliGroupStart();
+    for (const Driven& one : driven) {
+      yaliAllReduce(one.buffer, one.buffer, bytes, yaliUint8, yaliSum, one.comm.get(), one.rank->stream());
+    }
+    ASSERT_TRUE(Gave(yaliGroupEnd(), nullptr));
+    for (const Driven& one : driven) ASSERT_TRUE(Gave(one.rank->Outcome(yaliSuccess, one.comm.get()), one.comm.get()));
+    for (const Driven& one : driven) {
+      std::string got(bytes, '\0');
+      one.rank->Copy(got.data(), one.buffer, bytes);
+      EXPECT_EQ(got.find_first_not_of(1 + 2 + 3 + 4), std::string::npos);
+    }
+    host.Meet();
+  });
+}
+
+class DescriptorsAcrossHostsTest : public HostsTest {
+ protected:
+  static constexpr int kAmpleRoom = 64;
+
+  void SetUp() override {
+    if (!kCanRunOutOfDescriptors) GTEST_SKIP() << "the sanitizer needs descriptors too";
+    HostsTest::SetUp();
+  }
+};
+YALI_TEST_IN(DescriptorsAcrossHostsTest, Where::kHost);
+
+TEST_P(DescriptorsAcrossHostsTest, ATransferOutlastsAShortage) {
+  Start(Over({0, 0, 1}), [](Rank& rank) {
+    const Comm comm = rank.InitWithTimeout(5);
+    int value = rank.rank();
+    if (rank.rank() == 1) {
+      LeaveRoomForDescriptors(0);
+      const std::jthread relief([] {
+        Sleep(0.2);
+        LeaveRoomForDescriptors(kAmpleRoom);
+      });
+      EXPECT_TRUE(Gave(yaliSend(&value, 1, yaliInt32, 2, comm.get(), nullptr), comm.get()));
+    } else if (rank.rank() == 2) {
+      EXPECT_TRUE(Gave(yaliRecv(&value, 1, yaliInt32, 1, comm.get(), nullptr), comm.get()));
+      EXPECT_EQ(value, 1);
+    }
+    rank.Meet();
+  });
+}
+
+// Rank 1 runs out at every step of a split in turn, the engine's connecting among them.
+TEST_P(DescriptorsAcrossHostsTest, ARankThatCannotConnectLeavesNoPeerWaiting) {
+  Start(Over({0, 1, 0}), [](Rank& rank) {
+    const Comm world = rank.Init();
+    const yaliConfig config = Within(5);
+    for (int room = 0; room < kAmpleRoom; ++room) {
+      if (rank.rank() == 1) LeaveRoomForDescriptors(room);
+      yaliComm_t group = nullptr;
+      const yaliResult_t result = yaliCommSplit(world.get(), 0, 0, &group, &config);
+      if (rank.rank() == 1) LeaveRoomForDescriptors(kAmpleRoom);
+      if (result == yaliSuccess) return ExpectMembers(rank, Own(group), {0, 1, 2});
+      ASSERT_NE(result, yaliTimeout) << room << ": " << yaliGetLastError(world.get());
+      rank.Meet();
+    }
+    ADD_FAILURE() << "no split succeeded";
+  });
+}
+
+// NCCL crashes if the process is torn down while one of its communicators is being ended.
+class ExitAcrossHostsTest : public HostsTest {
+ protected:
+  static int Threads() { return CountEntries("/proc/self/task"); }
+
+  static auto CaptureAndReplay(Rank& rank, const Comm& comm) {
+    auto replay = rank.Capture([&] { EXPECT_TRUE(Gave(yaliBarrier(comm.get(), rank.stream()), comm.get())); });
+    replay(rank.stream());
+    EXPECT_TRUE(Gave(rank.Outcome(yaliSuccess, comm.get()), comm.get()));
+    return replay;
+  }
+
+  // `leave` may keep `spare` more threads than a communicator that has been destroyed in good order.
+  void ExpectNcclGoneAtExit(int spare, const std::function<void(Rank&, Comm)>& leave) {
+    Start(Over({0, 1}), [&](Rank& rank) {
+      static int most_threads = INT_MAX;
+      // Yali's own handler comes later, and so runs first.
+      (void)std::atexit([] {
+        if (Threads() > most_threads) std::_Exit(3);
+      });
+      Comm comm = rank.Init();
+      CaptureAndReplay(rank, comm);
+      comm.reset();
+      most_threads = Threads() + spare;
+      comm = rank.Init();
+      EXPECT_GT(Threads(), most_threads);
+      leave(rank, std::move(comm));
+    });
+  }
+};
+YALI_TEST_IN(ExitAcrossHostsTest, Where::kGpu);
+
+TEST_P(ExitAcrossHostsTest, WaitsForNcclAfterAGraphThatOutlivedItsCommunicator) {
+  ExpectNcclGoneAtExit(0, [](Rank& rank, Comm comm) {
+    const auto graph = CaptureAndReplay(rank, comm);
+    comm.reset();
+  });
+}
+
+TEST_P(ExitAcrossHostsTest, WaitsForNcclAfterAnAbortWithNoDestroy) {
+  ExpectNcclGoneAtExit(1, [](Rank& rank, Comm comm) {
+    rank.Meet();
+    EXPECT_EQ(yaliCommAbort(comm.release()), yaliSuccess);
+  });
+}
+
+TEST_P(ExitAcrossHostsTest, DoesNotWaitForAGraphThatIsNeverDestroyed) {
+  Start(Over({0, 1}), [](Rank& rank) {
+    Comm comm = rank.Init();
+    const auto graph = CaptureAndReplay(rank, comm);
+    comm.reset();
+    std::exit(HasFailure() ? 1 : 0);
+  });
+}
+
+}  // namespace
+}  // namespace yali
