@@ -27,10 +27,12 @@ struct Task {
   Status outcome{};
 };
 
-// A task that cannot get a thread fails its communicator, since the peers will make its calls.
-void RunTogether(std::vector<Task>& tasks, bool first_here) {
+// The first `here` take turns on this thread. A task that cannot get a thread fails its communicator, since the peers
+// will make its calls.
+void RunTogether(std::vector<Task>& tasks, size_t here) {
+  here = std::min(here, tasks.size());
   std::vector<std::thread> threads;
-  threads.reserve(tasks.size());
+  threads.reserve(tasks.size() - here);
   const Cleanup join([&] { std::ranges::for_each(threads, &std::thread::join); });
   const auto run = [](Task& task) noexcept {
     try {
@@ -39,7 +41,7 @@ void RunTogether(std::vector<Task>& tasks, bool first_here) {
       task.outcome = Status(Code::kOutOfMemory);
     }
   };
-  for (size_t index = first_here ? 1 : 0; index < tasks.size(); ++index) {
+  for (size_t index = here; index < tasks.size(); ++index) {
     Task& task = tasks[index];
     Result<std::thread> thread = StartThreadWithoutSignals([&task, run] { run(task); });
     if (thread.ok()) {
@@ -50,7 +52,7 @@ void RunTogether(std::vector<Task>& tasks, bool first_here) {
       task.outcome = On(task.comm, [&](Communicator& one) { return one.health().Refuse(thread.status()); });
     }
   }
-  if (first_here && !tasks.empty()) run(tasks[0]);
+  std::ranges::for_each(std::span(tasks).first(here), run);
 }
 
 }  // namespace
@@ -149,7 +151,7 @@ void CallGroup::RunSetUps() {
                        return first;
                      }});
   }
-  RunTogether(tasks, false);
+  RunTogether(tasks, 0);
   for (const Task& task : tasks) Keep(task.outcome);
 }
 
@@ -201,19 +203,15 @@ void CallGroup::EnqueueRanks(std::span<Strand*> ranks) {
 // If one call alone may fill a queue, taking turns is not enough.
 void CallGroup::EnqueueCollective(std::span<Strand*> ranks, size_t index) {
   std::vector<Task> tasks;
+  size_t here = 0;
   for (Strand* strand : ranks) {
     if (index >= strand->collectives.size()) continue;
     KeptCollective& kept = strand->collectives[index];
-    const auto run = [comm = strand->comm, &kept] {
-      return On(comm, [&](Communicator& one) { return kept.Run(one); });
-    };
-    if (ranks.size() > 1 && strand->comm->communicator->engine().NeedsOwnThread(kept.work, kept.stream)) {
-      tasks.push_back({strand->comm, run});
-    } else {
-      Keep(run());
-    }
+    const bool apart = ranks.size() > 1 && strand->comm->communicator->engine().NeedsOwnThread(kept.work, kept.stream);
+    const auto run = [strand, &kept] { return On(strand->comm, [&](Communicator& one) { return kept.Run(one); }); };
+    tasks.insert(apart ? tasks.end() : tasks.begin() + static_cast<ptrdiff_t>(here++), {strand->comm, run});
   }
-  RunTogether(tasks, true);
+  RunTogether(tasks, std::max<size_t>(here, 1));
   for (const Task& task : tasks) Keep(task.outcome);
 }
 
@@ -235,7 +233,7 @@ void CallGroup::RunOnHost() {
       return apart ? Status() : strand.RunTransfers(one);
     });
   }
-  RunTogether(tasks, true);
+  RunTogether(tasks, 1);
   for (const Task& task : tasks) Keep(task.outcome);
 }
 

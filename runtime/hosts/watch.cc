@@ -23,7 +23,7 @@ Trouble Watch::Collective(StallKind kind) const {
 }
 
 // A mismatch if there is one. Otherwise the first transfer whose peer has gone and is needed, or has not been heard
-// from, or else any.
+// from, or else any. A GPU does not show whose bytes are awaited, so there a peer that has gone is the best guess.
 std::optional<Trouble> Watch::Transfers(StallKind kind) const {
   const uint64_t steps = Consult(logbook_.transfers.steps);
   const uint64_t count = Consult(logbook_.transfers.busy) != 0 ? Consult(logbook_.ticket_count) : 0;
@@ -37,8 +37,9 @@ std::optional<Trouble> Watch::Transfers(StallKind kind) const {
     const bool heard = theirs.shape != kUnheard && theirs.count != kUnheard;
     const bool needed = !heard || Consult(logbook_.awaited) == index + 1;
     const bool differs = heard && ours != theirs;
-    const bool deserted = needed && parts_.health.Gone(peer);
-    const int weight = differs ? 4 : deserted ? 3 : !heard ? 2 : needed ? 1 : 0;
+    const bool gone = parts_.health.Gone(peer);
+    const bool deserted = needed && gone;
+    const int weight = differs ? 5 : deserted ? 4 : !heard ? 3 : needed ? 2 : gone ? 1 : 0;
     if (weight <= std::exchange(most, std::max(most, weight))) continue;
     trouble = {differs    ? StallKind::kMismatch
                : deserted ? StallKind::kGone

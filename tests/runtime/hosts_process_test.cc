@@ -75,6 +75,7 @@ TEST_P(DescriptorsAcrossHostsTest, ATransferOutlastsAShortage) {
       EXPECT_TRUE(Gave(yaliRecv(&value, 1, yaliInt32, 1, comm.get(), nullptr), comm.get()));
       EXPECT_EQ(value, 1);
     }
+    EXPECT_TRUE(Gave(yaliCommGetAsyncError(comm.get()), comm.get()));
     rank.Meet();
   });
 }
@@ -143,11 +144,13 @@ TEST_P(ExitAcrossHostsTest, WaitsForNcclAfterAnAbortWithNoDestroy) {
   });
 }
 
-TEST_P(ExitAcrossHostsTest, DoesNotWaitForAGraphThatIsNeverDestroyed) {
+TEST_P(ExitAcrossHostsTest, SurvivesAGraphThatIsDestroyedLateOrNever) {
   Start(Over({0, 1}), [](Rank& rank) {
+    static std::function<void(yaliStream_t)> late;  // Made before Yali's handler, and so destroyed after it.
     Comm comm = rank.Init();
     const auto graph = CaptureAndReplay(rank, comm);
     comm.reset();
+    if (rank.rank() == 0) return static_cast<void>(late = graph);
     std::exit(HasFailure() ? 1 : 0);
   });
 }

@@ -211,6 +211,29 @@ TEST_P(AcrossHostsTest, SurvivorsNameAKilledRankAndGoOn) {
   }
 }
 
+TEST_P(AcrossHostsTest, ARankThatDiesAmidLongTransfersIsNamed) {
+  YALI_SKIP_UNDER_MPS();
+  const Signal running;
+  const auto job = Start(Over({0, 1, 2}), [&](Rank& rank) {
+    constexpr size_t kBytes = 16 * kMiB;
+    const Comm comm = rank.Init();
+    char* buffer = rank.Allocate(MemoryKind::kOrdinary, 2 * kBytes);
+    yaliResult_t result = yaliSuccess;
+    for (int round = 0; result == yaliSuccess; ++round) {
+      if (round == 1) running.Raise();
+      yaliGroupStart();
+      yaliSend(buffer, kBytes, yaliUint8, (rank.rank() + 1) % 3, comm.get(), rank.stream());
+      yaliRecv(buffer + kBytes, kBytes, yaliUint8, (rank.rank() + 2) % 3, comm.get(), rank.stream());
+      result = rank.Outcome(yaliGroupEnd(), comm.get());
+    }
+    EXPECT_TRUE(Gave(result, comm.get(), yaliPeerFailed, {"rank 2 (pid", "died"}));
+    EXPECT_EQ(FailedRanks(comm.get()), std::vector{2});
+  });
+  running.Await(3);
+  Sleep(0.005);
+  job->Kill(2);
+}
+
 TEST_P(AcrossHostsTest, AStoppedHubAndALateRankAreNamedAndLeftBehind) {
   YALI_SKIP_UNDER_MPS();
   const Signal ready;

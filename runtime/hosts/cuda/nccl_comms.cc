@@ -9,6 +9,8 @@
 namespace yali {
 namespace {
 
+using std::chrono::milliseconds;
+
 constexpr double kEndingSeconds = 10;
 // CUDA lets go of what a graph owns a little after the graph has been destroyed.
 constexpr double kGraphSeconds = 0.5;
@@ -16,7 +18,7 @@ constexpr double kGraphSeconds = 0.5;
 }  // namespace
 
 // The process's, and never destroyed. It keeps each of them until its thread has been joined.
-struct NcclComms::Ending {
+struct NcclComms::Endings {
   List Unfinished() {
     const std::lock_guard lock(mutex);
     std::erase_if(list, [](const auto& comms) { return !comms->Running(); });
@@ -24,19 +26,32 @@ struct NcclComms::Ending {
   }
 
   const ProcessMark mark;
+  std::atomic<bool> exiting = false;
   std::mutex mutex;
   List list;
 };
 
-// The handler comes after those of NCCL and its CUDA runtime, and so runs before them.
-NcclComms::Ending& NcclComms::Endings() {
-  static Ending* const kEnding = [] {
-    (void)std::atexit([] {
-      if (!Endings().mark.inherited()) AwaitAll(Endings().Unfinished());
-    });
-    return new Ending();
+NcclComms::Endings& NcclComms::AllEndings() {
+  static Endings* const kEndings = [] {
+    (void)std::atexit(AtExit);
+    return new Endings();
   }();
-  return *kEnding;
+  return *kEndings;
+}
+
+void NcclComms::PrecedeNcclAtExit() {
+  AllEndings();
+  [[maybe_unused]] static const int kRegistered = std::atexit(AtExit);
+}
+
+// A thread that finds no graph and then no `exiting` is one that the second wait waits for.
+void NcclComms::AtExit() {
+  Endings& endings = AllEndings();
+  if (endings.mark.inherited() || endings.exiting) return;
+  const Deadline patience(kEndingSeconds);
+  Await(endings.Unfinished(), patience);
+  endings.exiting = true;
+  Await(endings.Unfinished(), patience);
 }
 
 Status NcclComms::NoteCapture(cudaStream_t stream) {
@@ -46,38 +61,56 @@ Status NcclComms::NoteCapture(cudaStream_t stream) {
   CUgraph graph = nullptr;
   YALI_TRY(Check(Cu().StreamGetCaptureInfo(stream, &status, &id, &graph, nullptr, nullptr), "use the stream"));
   if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE || std::exchange(last_capture_, id) == id) return {};
-  auto copy = std::make_unique<std::shared_ptr<char>>(token_);
-  const auto drop = [](void* owned) { delete static_cast<std::shared_ptr<char>*>(owned); };
+  auto count_off = std::make_unique<Cleanup>([live = live_graphs_] {
+    if (--*live == 0) live->notify_all();
+  });
+  ++*live_graphs_;
+  const auto drop = [](void* owned) { delete static_cast<Cleanup*>(owned); };
   cudaUserObject_t object = nullptr;
-  YALI_TRY(Check(cudaUserObjectCreate(&object, copy.get(), drop, 1, cudaUserObjectNoDestructorSync), kWhat));
-  std::ignore = copy.release();
+  YALI_TRY(Check(cudaUserObjectCreate(&object, count_off.get(), drop, 1, cudaUserObjectNoDestructorSync), kWhat));
+  std::ignore = count_off.release();
   const Cleanup release([object] { (void)cudaUserObjectRelease(object); });
   return Check(cudaGraphRetainUserObject(graph, object), kWhat);
 }
 
 void NcclComms::StartEnding(bool abort) {
-  Ending& ending = Endings();
-  const std::scoped_lock lock(ending.mutex, thread_mutex_);
+  Endings& endings = AllEndings();
+  const std::scoped_lock lock(endings.mutex, thread_mutex_);
   if (started_) return;
-  ending.list.push_back(shared_from_this());
+  endings.list.push_back(shared_from_this());
   Result<std::thread> thread = StartThreadWithoutSignals([this, abort] {
     End(abort);
     ended_ = true;
   });
-  if (!thread.ok()) return ending.list.pop_back();
+  if (!thread.ok()) return endings.list.pop_back();
   thread_ = std::move(*thread);
   started_ = true;
 }
 
+// Each call sets its flag, and then waits for a launch that is under way. That launch may be held up by the other
+// communicators' kernels, or by a stream that stands still until halted().
+void NcclComms::Abort() {
+  const auto idle = [this](NcclLibrary::Comm comm) {
+    int state = 0;
+    return nccl_.get_async_error(comm, &state) != 0 || state != NcclLibrary::kInProgress;
+  };
+  const auto launching = std::stable_partition(all_.begin(), all_.end(), idle);
+  std::for_each(all_.begin(), launching, nccl_.abort);
+  if (launching != all_.end()) halts_at_ = Deadline::Clock::now() + milliseconds(100);
+  std::for_each(launching, all_.end(), nccl_.abort);
+  halts_at_ = std::min(halts_at_.load(), Deadline::Clock::now() + milliseconds(10));
+  quiet_ = true;
+}
+
+// Nothing is freed until the group ends.
 void NcclComms::End(bool abort) {
   const SettingUp scope(gpu_);
   const std::lock_guard lock(mutex_);
   (void)nccl_.group_start();
-  for (NcclLibrary::Comm comm : std::exchange(all_, {})) (void)(abort ? nccl_.abort : nccl_.destroy)(comm);
-  // The abort flags are set now. This lets NCCL's own threads see them before a stream goes on.
-  if (abort) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  halted_ = abort;
-  (void)nccl_.group_end();
+  abort ? Abort() : static_cast<void>(std::ranges::for_each(all_, nccl_.destroy));
+  all_.clear();
+  for (int live = *live_graphs_; live != 0; live = *live_graphs_) live_graphs_->wait(live);
+  if (!AllEndings().exiting) (void)nccl_.group_end();
 }
 
 bool NcclComms::Running() {
@@ -86,15 +119,16 @@ bool NcclComms::Running() {
   return thread_.joinable();
 }
 
-void NcclComms::AwaitAll(const List& list) {
-  const Deadline patience(kEndingSeconds);
+void NcclComms::AwaitEnd() {
+  Await({shared_from_this()}, Deadline(kEndingSeconds));
+  AllEndings().Unfinished();
+}
+
+void NcclComms::Await(const List& list, const Deadline& patience) {
   const auto will_end = [&](const auto& comms) {
-    return comms->Running() && (comms->token_.use_count() == 1 || patience.Elapsed() < kGraphSeconds);
+    return comms->Running() && (*comms->live_graphs_ == 0 || patience.Elapsed() < kGraphSeconds);
   };
-  while (!patience.Passed() && std::ranges::any_of(list, will_end)) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  Endings().Unfinished();
+  while (!patience.Passed() && std::ranges::any_of(list, will_end)) std::this_thread::sleep_for(milliseconds(1));
 }
 
 }  // namespace yali

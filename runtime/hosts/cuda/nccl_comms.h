@@ -1,6 +1,6 @@
-// A fabric's NCCL communicators, and their end. NCCL ends one only after its kernels, and after every graph that holds
+// A fabric's NCCL communicators, and their end. NCCL frees one only after its kernels, and after every graph that holds
 // one of them. So a thread does that, and may outlive the fabric. It would crash if the process tore NCCL down around
-// it, so `exit` waits for it.
+// it, so `exit` waits for those that are freeing, and lets no other begin.
 #ifndef YALI_RUNTIME_HOSTS_CUDA_NCCL_COMMS_H_
 #define YALI_RUNTIME_HOSTS_CUDA_NCCL_COMMS_H_
 
@@ -23,21 +23,28 @@ class NcclComms : public std::enable_shared_from_this<NcclComms> {
   std::mutex& mutex() { return mutex_; }
   std::vector<NcclLibrary::Comm>& all() { return all_; }
 
+  // Once one of them has started, so that `exit` comes here before it gets to NCCL's own handlers.
+  static void PrecedeNcclAtExit();
   // Before one of them is used on a branch of `stream`.
   Status NoteCapture(cudaStream_t stream);
 
   // From any thread; does not block. Only the first call that gets a thread counts.
   void StartEnding(bool abort);
   // Bounded, and brief if a graph stands in the way.
-  void AwaitEnd() { AwaitAll({shared_from_this()}); }
-  bool halted() const { return halted_; }
+  void AwaitEnd();
+
+  // After an abort: whether NCCL has had the time to see it, and whether it will launch no more kernels.
+  bool halted() const { return Deadline::Clock::now() >= halts_at_.load(); }
+  bool quiet() const { return quiet_; }
 
  private:
   using List = std::vector<std::shared_ptr<NcclComms>>;
-  struct Ending;
+  struct Endings;
 
-  static Ending& Endings();
-  static void AwaitAll(const List& list);
+  static Endings& AllEndings();
+  static void AtExit();
+  static void Await(const List& list, const Deadline& patience);
+  void Abort();
   void End(bool abort);
   // Joins the thread if it has finished.
   bool Running();
@@ -47,13 +54,14 @@ class NcclComms : public std::enable_shared_from_this<NcclComms> {
   std::mutex mutex_;
   std::vector<NcclLibrary::Comm> all_;
 
-  const std::shared_ptr<char> token_ = std::make_shared<char>();  // Each live graph owns a copy.
+  const std::shared_ptr<std::atomic<int>> live_graphs_ = std::make_shared<std::atomic<int>>();
   std::optional<cuuint64_t> last_capture_;
 
   std::mutex thread_mutex_;
   std::thread thread_;
   bool started_ = false;
-  std::atomic<bool> halted_ = false;
+  std::atomic<Deadline::Clock::time_point> halts_at_ = Deadline::Clock::time_point::max();
+  std::atomic<bool> quiet_ = false;
   std::atomic<bool> ended_ = false;
 };
 

@@ -62,6 +62,7 @@ class NcclFabric final : public Fabric {
     for (const auto& [line, own] : sorted) {
       if (status.ok()) status = Enqueue(line, own);
     }
+    if (!status.ok() && aborted_) AwaitQuiet();
     if (status.ok() && meanwhile) status = meanwhile();
     for (const auto& [line, own] : sorted) YALI_TRY(lines_[line].stream.Join(stream));
     return status;
@@ -145,7 +146,16 @@ class NcclFabric final : public Fabric {
     const int result = nccl().init(&comm, static_cast<int>(members.size()), id, line.PlaceOf(rank_), &config);
     if (comm != nullptr) comms_->all().push_back(comm);
     YALI_TRY(Outcome(result));
-    return Settle(comm, deadline);
+    YALI_TRY(Settle(comm, deadline));
+    NcclComms::PrecedeNcclAtExit();
+    return {};
+  }
+
+  // A launch that was under way must come before its stream is joined, or the program's could drain without it.
+  void AwaitQuiet() const {
+    for (const Deadline patience(kVerdictSeconds); !comms_->quiet() && !patience.Passed();) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
   }
 
   Status Greet(const Deadline& deadline) {
