@@ -22,6 +22,7 @@ TEST_P(ProcessAcrossHostsTest, OneThreadDrivesItsHostsRanksThroughMoreChunksThan
     };
     std::array<Driven, 2> driven;
     std::vector<std::jthread> starting;
+    starting.reserve(driven.size());
     for (int index = 0; index < 2; ++index) {
       Driven& one = driven[index];
       one.rank = host.Beside(2 * host.rank() + index, 4);
