@@ -28,6 +28,8 @@ def main():
     parser.add_argument("--cuda", action="store_true", help="time CUDA tensors")
     parser.add_argument("--against", default="gloo", help="the other backend")
     options = parser.parse_args()
+    if options.cuda and not torch.cuda.is_available():
+        parser.error("--cuda needs a GPU")
     dist.init_process_group("yali")
     if options.cuda:
         torch.cuda.set_device(dist.get_rank() % torch.cuda.device_count())

@@ -55,7 +55,7 @@ Status ChooseDevice(int device, int local_rank, RankFacts& facts) {
   }
   if (device >= *count) {
     return Error(Code::kInvalidArgument, "GPU {} was asked for, by YALI_DEVICE or the config, and this process sees {}",
-                 device, *count);
+                 device, *count == 0 ? "no GPU, or has no CUDA driver" : fmt::format("{} in all", *count));
   }
   YALI_ASSIGN(const Gpu gpu, OpenGpu(device));
   return AddGpuFacts(gpu, facts);

@@ -97,6 +97,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.steps < 1:
         parser.error("--steps must be at least 1")
+    if options.device == "cuda" and not torch.cuda.is_available():
+        parser.error("there is no GPU; try --backend gloo --device cpu")
 
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
     torch.use_deterministic_algorithms(True)
