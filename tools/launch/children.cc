@@ -19,6 +19,10 @@ Children::Children(Loop& loop, Callback after_reaping)
       after_reaping_(std::move(after_reaping)),
       on_child_(loop, SIGCHLD, [this] { Reap(); }) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+#ifdef __SANITIZE_THREAD__
+  // GCC 12's TSan makes a thread's queue of signals at its first blocking call, and loses one that comes meanwhile.
+  poll(nullptr, 0, 0);
+#endif
 }
 
 Result<pid_t> Children::Start(Command command, OnExit on_exit, bool with_tripwire) {
