@@ -75,6 +75,7 @@ struct Signature {
   constexpr bool pairwise() const { return collective() >= Collective::kTransfer; }
   constexpr int sender() const { return root() % kPairBase; }
   constexpr int receiver() const { return root() / kPairBase; }
+  constexpr int PeerOf(int rank) const { return sender() == rank ? receiver() : sender(); }
 
   YALI_PORTABLE bool operator==(const Signature& other) const { return shape == other.shape && count == other.count; }
 };

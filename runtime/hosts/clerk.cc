@@ -19,7 +19,7 @@ void Clerk::Announce() {
     const std::lock_guard lock(mutex_);
     for (Ticket& ticket : std::span(logbook_->tickets, Consult(logbook_->ticket_count))) {
       const Signature ours = Consult(ticket.ours);
-      setup::Transfers& list = *letters[ours.sender() == rank ? ours.receiver() : ours.sender()].mutable_transfers();
+      setup::Transfers& list = *letters[ours.PeerOf(rank)].mutable_transfers();
       list.add_signatures(ours.shape);
       list.add_signatures(ours.count);
       Queue& queue = QueueOf(ours);

@@ -14,8 +14,6 @@ constexpr double kRollCallSeconds = 0.5;
 constexpr double kDeferenceSeconds = 0.65;
 static_assert(kDeferenceSeconds + kRollCallSeconds < kVerdictSeconds);
 
-int PeerIn(Signature transfer, int rank) { return transfer.sender() == rank ? transfer.receiver() : transfer.sender(); }
-
 }  // namespace
 
 Trouble Watch::Collective(StallKind kind) const {
@@ -33,7 +31,7 @@ std::optional<Trouble> Watch::Transfers(StallKind kind) const {
     const Ticket& ticket = logbook_.tickets[index];
     const Signature ours = Consult(ticket.ours);
     const Signature theirs = Consult(ticket.theirs);
-    const int peer = PeerIn(ours, rank_);
+    const int peer = ours.PeerOf(rank_);
     const bool heard = theirs.shape != kUnheard && theirs.count != kUnheard;
     const bool needed = !heard || Consult(logbook_.awaited) == index + 1;
     const bool differs = heard && ours != theirs;

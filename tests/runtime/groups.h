@@ -46,6 +46,27 @@ inline yaliConfig Within(double seconds) {
   return config;
 }
 
+constexpr int kAmpleRoom = 64;
+
+// Rank 1 of 3 gets room for one more descriptor each time, so it runs out at every step of the split in turn.
+// `after_failure` is given each message.
+inline void SplitWithEverMoreRoom(Rank& rank, const Comm& world,
+                                  const std::function<void(const std::string&)>& after_failure) {
+  const yaliConfig config = Within(5);
+  for (int room = 0; room < kAmpleRoom; ++room) {
+    if (rank.rank() == 1) LeaveRoomForDescriptors(room);
+    yaliComm_t group = nullptr;
+    const yaliResult_t result = yaliCommSplit(world.get(), 0, 0, &group, &config);
+    if (rank.rank() == 1) LeaveRoomForDescriptors(kAmpleRoom);
+    if (result == yaliSuccess) return ExpectMembers(rank, Own(group), {0, 1, 2});
+    const std::string message = yaliGetLastError(world.get());
+    SCOPED_TRACE(fmt::format("{}: {}", room, message));
+    ASSERT_NE(result, yaliTimeout);
+    after_failure(message);
+  }
+  ADD_FAILURE() << "no split succeeded";
+}
+
 // The process gets `signal` in the middle of starting its second communicator.
 inline Adjust SignalInSecondStart(int signal) {
   return [signal](Options& options) {

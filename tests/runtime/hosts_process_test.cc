@@ -52,8 +52,6 @@ TEST_P(ProcessAcrossHostsTest, OneThreadDrivesItsHostsRanksThroughMoreChunksThan
 
 class DescriptorsAcrossHostsTest : public HostsTest {
  protected:
-  static constexpr int kAmpleRoom = 64;
-
   void SetUp() override {
     if (!kCanRunOutOfDescriptors) GTEST_SKIP() << "the sanitizer needs descriptors too";
     HostsTest::SetUp();
@@ -81,21 +79,10 @@ TEST_P(DescriptorsAcrossHostsTest, ATransferOutlastsAShortage) {
   });
 }
 
-// Rank 1 runs out at every step of a split in turn, the engine's connecting among them.
+// Here the engine's connecting is one of the steps.
 TEST_P(DescriptorsAcrossHostsTest, ARankThatCannotConnectLeavesNoPeerWaiting) {
   Start(Over({0, 1, 0}), [](Rank& rank) {
-    const Comm world = rank.Init();
-    const yaliConfig config = Within(5);
-    for (int room = 0; room < kAmpleRoom; ++room) {
-      if (rank.rank() == 1) LeaveRoomForDescriptors(room);
-      yaliComm_t group = nullptr;
-      const yaliResult_t result = yaliCommSplit(world.get(), 0, 0, &group, &config);
-      if (rank.rank() == 1) LeaveRoomForDescriptors(kAmpleRoom);
-      if (result == yaliSuccess) return ExpectMembers(rank, Own(group), {0, 1, 2});
-      ASSERT_NE(result, yaliTimeout) << room << ": " << yaliGetLastError(world.get());
-      rank.Meet();
-    }
-    ADD_FAILURE() << "no split succeeded";
+    SplitWithEverMoreRoom(rank, rank.Init(), [&](const std::string& /*message*/) { rank.Meet(); });
   });
 }
 

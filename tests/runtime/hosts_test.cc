@@ -285,8 +285,7 @@ TEST_P(HostMemoryAcrossHostsTest, ACutThatOutlastsTcpsPatienceIsNoDeathAndGivesN
     EXPECT_TRUE(
         Gave(yaliAllToAllV(bytes, ones, nullptr, bytes + 4, ones, nullptr, yaliInt8, comm.get(), nullptr), comm.get()));
     EXPECT_NE(ReduceUntilFailure(rank, comm.get(), running), yaliSuccess);
-    yaliConfig config = YALI_CONFIG_INITIALIZER;
-    config.timeoutSeconds = 2;
+    const yaliConfig config = Within(2);
     yaliComm_t half = nullptr;
     EXPECT_TRUE(Gave(yaliCommShrink(comm.get(), nullptr, 0, &half, &config), comm.get(), yaliTimeout));
     rank.Meet();

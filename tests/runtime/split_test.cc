@@ -142,33 +142,22 @@ TEST_P(HostSplitTest, WorksBetweenContainersThatShareOnlyAFolder) {
   });
 }
 
-// Rank 1 gets room for one more descriptor each time, so it runs out at every step of the split in turn.
-void SplitWithEverMoreRoom(Rank& rank, const Comm& world) {
-  constexpr int kAmpleRoom = 64;
-  const yaliConfig config = Within(5);
-  for (int room = 0; room < kAmpleRoom; ++room) {
-    if (rank.rank() == 1) LeaveRoomForDescriptors(room);
-    yaliComm_t group = nullptr;
-    const yaliResult_t result = yaliCommSplit(world.get(), 0, 0, &group, &config);
-    if (rank.rank() == 1) LeaveRoomForDescriptors(kAmpleRoom);
-    if (result == yaliSuccess) return ExpectMembers(rank, Own(group), {0, 1, 2});
-    const std::string message = yaliGetLastError(world.get());
-    ASSERT_NE(result, yaliTimeout) << room << ": " << message;
-    EXPECT_NE(message.find(rank.rank() == 1 ? "ulimit -n" : "rank 1"), std::string::npos) << room << ": " << message;
-    EXPECT_EQ(message.find("cannot reach rank 0"), std::string::npos) << room << ": " << message;
-    EXPECT_EQ(message.find("cannot reach rank 2"), std::string::npos) << room << ": " << message;
-  }
-  ADD_FAILURE() << "no split succeeded";
+void ExpectShortagesBlamedOnRankOne(Rank& rank, const Comm& world) {
+  SplitWithEverMoreRoom(rank, world, [&](const std::string& message) {
+    EXPECT_NE(message.find(rank.rank() == 1 ? "ulimit -n" : "rank 1"), std::string::npos);
+    EXPECT_EQ(message.find("cannot reach rank 0"), std::string::npos);
+    EXPECT_EQ(message.find("cannot reach rank 2"), std::string::npos);
+  });
 }
 
 TEST_P(HostSplitTest, ARankThatIsOutOfDescriptorsSaysSoAndBlamesNoPeer) {
   if (!kCanRunOutOfDescriptors) GTEST_SKIP() << "the sanitizer needs descriptors too";
-  Run(3, [](Rank& rank) { SplitWithEverMoreRoom(rank, rank.Init()); });
+  Run(3, [](Rank& rank) { ExpectShortagesBlamedOnRankOne(rank, rank.Init()); });
   if (!WorksInChild(LeaveNetwork)) GTEST_SKIP() << "cannot make network namespaces";
   const TempFolder folder;
   Run(3, [&](Rank& rank) {
     ASSERT_TRUE(LeaveNetwork());
-    SplitWithEverMoreRoom(rank, rank.Init(MeetIn(folder)));
+    ExpectShortagesBlamedOnRankOne(rank, rank.Init(MeetIn(folder)));
   });
 }
 
