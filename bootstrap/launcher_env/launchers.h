@@ -1,5 +1,6 @@
 // Reads a process's rank, world size and rendezvous from the variables that launchers set. Every function here depends
-// only on its arguments, and follows the innermost launcher (see nesting.h). docs/starting.md lists the rules.
+// only on its arguments, and follows the innermost launcher (see nesting.h). docs/reference/variables.md lists the
+// rules.
 #ifndef YALI_BOOTSTRAP_LAUNCHER_ENV_LAUNCHERS_H_
 #define YALI_BOOTSTRAP_LAUNCHER_ENV_LAUNCHERS_H_
 

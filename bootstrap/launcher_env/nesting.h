@@ -30,7 +30,7 @@ struct Nesting {
   std::string warning;
 };
 
-// Calls `ancestors` only if the variables of several launchers are set. docs/starting.md lists the rules.
+// Calls `ancestors` only if the variables of several launchers are set. docs/reference/variables.md lists the rules.
 Nesting FindNesting(const Environment& environment, const AncestorSource& ancestors);
 
 }  // namespace yali

@@ -1,5 +1,5 @@
-// Reads the file that YALI_TUNING names. docs/tuning.md specifies its format, which every later release must still
-// read.
+// Reads the file that YALI_TUNING names. docs/guides/tuning.md specifies its format, which every later release must
+// still read.
 #ifndef YALI_RUNTIME_TUNING_TUNING_FILE_H_
 #define YALI_RUNTIME_TUNING_TUNING_FILE_H_
 

@@ -1,4 +1,4 @@
-// The rules that the tuner tries for one size of call. docs/tuning.md says what their fields mean.
+// The rules that the tuner tries for one size of call. docs/guides/tuning.md says what their fields mean.
 #ifndef YALI_TOOLS_BENCH_CANDIDATES_H_
 #define YALI_TOOLS_BENCH_CANDIDATES_H_
 

@@ -6,8 +6,8 @@
 
 namespace yali::device {
 
-// Every thread of the scope makes the call, with the same arguments, and gets the same result.
-// A block may have any shape, and its last warp may be short.
+/// The threads that make one call together, with the same arguments, and get the same result. A block may have any
+/// shape, and its last warp may be short.
 enum class Scope { kThread, kWarp, kBlock };
 
 namespace detail {

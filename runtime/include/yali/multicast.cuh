@@ -1,9 +1,11 @@
-// Device functions that sum and store across GPUs, through a view from <yali/multicast.h>. This code has never run on
-// NVSwitch.
-//
-// Each access moves 16 bytes, at a byte offset that is a multiple of 16. Accesses are relaxed, at system scope, and do
-// not wait for other GPUs, so you must provide the barriers between GPUs. Compile for compute capability 9.0 or later.
-// On earlier GPUs these functions trap.
+/// @file
+/// Device functions that sum and store across GPUs, through a view from `<yali/multicast.h>`. This code has never run
+/// on NVSwitch.
+///
+/// Each access moves 16 bytes, at a byte offset that is a multiple of 16, and is not atomic as a whole. Accesses are
+/// relaxed, at system scope, and do not wait for other GPUs. So you must provide the barriers between GPUs: a release
+/// and an acquire at system scope, or draining the streams and meeting on the host. Compile for compute capability 9.0
+/// or later. On earlier GPUs these functions trap.
 #ifndef YALI_MULTICAST_CUH_
 #define YALI_MULTICAST_CUH_
 
@@ -13,8 +15,8 @@
 
 namespace yali {
 
-// Returns the sum over all GPUs, as the bits of 4 float32 values or of 8 16-bit values. The 16-bit types are summed in
-// float32. The switch chooses the order of the sum.
+/// Returns the sum over all GPUs, as the bits of 4 float32 values or of 8 16-bit values. The 16-bit types are summed in
+/// float32. The switch chooses the order of the sum.
 template <yaliDataType_t kType>
 __device__ __forceinline__ uint4 MulticastLoadSum(const yaliMulticastView& view, size_t offset) {
   static_assert(kType == yaliFloat32 || kType == yaliFloat16 || kType == yaliBfloat16, "not a type for multicast");
@@ -35,7 +37,7 @@ __device__ __forceinline__ uint4 MulticastLoadSum(const yaliMulticastView& view,
   return sum;
 }
 
-// Writes `bits` on every GPU, this one included.
+/// Writes `bits` on every GPU, this one included.
 __device__ __forceinline__ void MulticastStore(const yaliMulticastView& view, size_t offset, uint4 bits) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("multimem.st.relaxed.sys.global.v4.f32 [%0], {%1, %2, %3, %4};"
@@ -47,9 +49,9 @@ __device__ __forceinline__ void MulticastStore(const yaliMulticastView& view, si
 #endif
 }
 
-// Orders this thread's accesses through `local` with its accesses through `multicast`, as seen by all GPUs. The fences
-// come in pairs around a barrier between the GPUs: a writer calls MulticastFence after its writes and before the
-// barrier, and a reader calls it after the barrier and before its reads.
+/// Orders this thread's accesses through `local` with its accesses through `multicast`, as seen by all GPUs. The fences
+/// come in pairs around a barrier between the GPUs: a writer calls MulticastFence after its writes and before the
+/// barrier, and a reader calls it after the barrier and before its reads.
 __device__ __forceinline__ void MulticastFence() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("fence.proxy.alias; fence.acq_rel.sys; fence.proxy.alias;" ::: "memory");

@@ -1,4 +1,9 @@
-// Yali's C++17 API: RAII owners for the objects of <yali/yali.h>, typed collectives, and exceptions in place of codes.
+/// @file
+/// Yali's C++17 API: RAII owners for the objects of `<yali/yali.h>`, typed collectives, and exceptions in place of
+/// codes.
+///
+/// Communicator, Buffer and Op are move-only, and may be destroyed in any order. Their destructors neither throw nor
+/// wait for a peer to destroy its own.
 #ifndef YALI_YALI_HPP_
 #define YALI_YALI_HPP_
 
@@ -27,6 +32,7 @@ namespace yali {
 // The library has classes of the same names in `yali`. This keeps their symbols apart where it is linked statically.
 inline namespace cpp_v1 {
 
+/// What a failed call throws. `what()` is the full message.
 class Error : public std::runtime_error {
  public:
   Error(yaliResult_t code, const std::string& message, std::vector<int> ranks = {})
@@ -35,9 +41,10 @@ class Error : public std::runtime_error {
   Error(const Error&) = default;
   Error& operator=(const Error&) = default;
 
+  /// Returns the call's result code.
   yaliResult_t code() const noexcept { return code_; }
-  // Returns the ranks to blame for the communicator's failure. It is empty if the communicator has not failed, or was
-  // never created.
+  /// Returns the ranks to blame for the communicator's failure. The list is empty for an init, for a Request, and for
+  /// an error that leaves the communicator usable.
   const std::vector<int>& ranks() const noexcept { return *ranks_; }
 
  private:
@@ -45,8 +52,8 @@ class Error : public std::runtime_error {
   std::shared_ptr<const std::vector<int>> ranks_;  // Shared, since copying an exception must not throw.
 };
 
-// Throws Error unless `result` is a success. `result` must come from this thread's last call of the C API, and `comm`
-// is that call's communicator, if it had one.
+/// Throws Error unless `result` is a success. `result` must come from this thread's last call of the C API, and `comm`
+/// is that call's communicator, if it had one.
 inline void Check(yaliResult_t result, yaliComm_t comm = nullptr) {
   if (result == yaliSuccess) return;
   // This takes the thread's last error, since another thread may have changed the communicator's.
@@ -85,22 +92,26 @@ constexpr yaliDataType_t BuiltInType() {
 
 }  // namespace detail
 
-// The data type of elements of `T`. Specialise it for a type of your own that has the bits of one of Yali's.
+/// The data type of elements of `T`. Integers of 8, 32 and 64 bits, `std::byte`, `float`, `double`, and CUDA's
+/// `__half`, `__nv_bfloat16`, `__nv_fp8_e4m3` and `__nv_fp8_e5m2` have one. Any other type does not compile until you
+/// specialise this template, for example as `std::integral_constant<yaliDataType_t, yaliFloat16>`.
 template <typename T>
 struct DataTypeOf : std::integral_constant<yaliDataType_t, detail::BuiltInType<T>()> {
   static_assert(detail::BuiltInType<T>() != yaliDataTypeForceInt32, "Yali has no such type: see yali::DataTypeOf");
 };
 
-// Owns a block of zero-copy memory from Communicator::Allocate. It keeps its communicator alive, and any thread may
-// destroy it.
+/// Owns a block of zero-copy memory from Communicator::Allocate. It keeps its communicator alive, and any thread may
+/// destroy it. It must outlive the graphs that use it. A buffer that is destroyed during a capture may stay allocated
+/// until its communicator is destroyed.
 template <typename T>
 class Buffer {
  public:
   Buffer() = default;
 
-  // On a GPU communicator this is the GPU's memory. NULL if the buffer is empty.
+  /// On a GPU communicator this is the GPU's memory. NULL if the buffer is empty.
   T* data() noexcept { return block_.get(); }
   const T* data() const noexcept { return block_.get(); }
+  /// Returns the number of elements.
   size_t size() const noexcept { return block_ ? size_ : 0; }
 
  private:
@@ -116,7 +127,7 @@ class Buffer {
   size_t size_ = 0;
 };
 
-// Owns a local registration, and keeps its communicator alive. Destroy it before the memory is freed.
+/// Owns a local registration, and keeps its communicator alive. Destroy it before the memory is freed.
 class Registration {
  public:
   Registration() = default;
@@ -139,11 +150,12 @@ class Registration {
   std::shared_ptr<YaliComm> comm_;
 };
 
-// How to reduce elements of `T`: a built-in op, or a pre-multiplied sum, which keeps its communicator alive.
+/// How to reduce elements of `T`: a built-in op, or a pre-multiplied sum, which keeps its communicator alive.
 template <typename T>
 class Op {
  public:
-  Op(yaliRedOp_t id) noexcept : id_(id) {}  // Implicit, so that a call can take yaliSum.
+  /// The constructor is implicit, so that a call can take yaliSum.
+  Op(yaliRedOp_t id) noexcept : id_(id) {}
   Op(Op&& other) noexcept : id_(std::exchange(other.id_, yaliRedOpForceInt32)), comm_(std::move(other.comm_)) {}
   Op& operator=(Op other) noexcept {
     std::swap(id_, other.id_);
@@ -154,8 +166,8 @@ class Op {
     if (comm_) yaliRedOpDestroy(id_, comm_.get());
   }
 
-  // Returns the op's id for a call on `comm`. On another communicator the same id may mean another scalar, so there
-  // this returns an id that the call will refuse.
+  /// Returns the op's id for a call on `comm`. On another communicator the same id may mean another scalar, so there
+  /// this returns an id that the call will refuse.
   yaliRedOp_t id(yaliComm_t comm) const noexcept { return !comm_ || comm_.get() == comm ? id_ : yaliRedOpForceInt32; }
 
  private:
@@ -165,7 +177,7 @@ class Op {
   std::shared_ptr<YaliComm> comm_;
 };
 
-// `name` names the communicator in messages, and must stay valid until the config has been used.
+/// Returns a config with these fields. `name` must stay valid until the config has been used.
 inline yaliConfig Config(int device = YALI_DEVICE_AUTO, double timeout_seconds = 0,
                          const char* name = nullptr) noexcept {
   yaliConfig config = YALI_CONFIG_INITIALIZER;
@@ -175,6 +187,7 @@ inline yaliConfig Config(int device = YALI_DEVICE_AUTO, double timeout_seconds =
   return config;
 }
 
+/// Calls yaliGetUniqueId.
 inline yaliUniqueId GetUniqueId() {
   yaliUniqueId id{};
   Check(yaliGetUniqueId(&id));
@@ -196,29 +209,31 @@ void OpenGroupWith(const Calls& calls) {
 
 }  // namespace detail
 
-// Calls `calls()` between yaliGroupStart and yaliGroupEnd. If it throws, the calls that it has already made still run,
-// since peers wait for them.
+/// Calls `calls()` between yaliGroupStart and yaliGroupEnd. If it throws, the calls that it has already made still run,
+/// since peers wait for them. Inside a group, FromId, OnDevices, Split, Shrink, Repair and Allocate throw, because
+/// their results would come only at its end.
 template <typename Calls>
 void Group(const Calls& calls) {
   detail::OpenGroupWith(calls);
   Check(yaliGroupEnd());
 }
 
-// Owns a request from Async. The calls use their buffers until they are done, so the destructor waits for them, as that
-// of a future from std::async does. It ignores their failure.
+/// Owns a request from Async. The calls use their buffers until they are done, so the destructor waits for them, as
+/// that of a future from std::async does. It ignores their failure.
 class Request {
  public:
   Request() = default;
   explicit Request(yaliRequest_t request) noexcept : request_(request) {}
 
-  // These return whether the calls are done, and throw Error if they have failed.
+  /// Returns whether the calls are done, and throws Error if they have failed.
   bool Test() const { return Wait(0); }
+  /// Like Test, after waiting for up to `seconds`.
   bool Wait(double seconds = std::numeric_limits<double>::infinity()) const {
     int done = 0;
     Check(yaliRequestWait(request_.get(), seconds, &done));
     return done != 0;
   }
-  // `callback` must not throw. It may give its argument to Check, to get the message.
+  /// Calls yaliRequestOnDone. `callback` must not throw. It may give its argument to Check, to get the message.
   void OnDone(std::function<void(yaliResult_t)> callback) const {
     using Callback = decltype(callback);
     auto kept = std::make_unique<Callback>(std::move(callback));
@@ -228,7 +243,7 @@ class Request {
     Check(yaliRequestOnDone(request_.get(), call, kept.get()));
     static_cast<void>(kept.release());  // NOLINT(bugprone-unused-return-value): `call` owns it now
   }
-  // Lets the calls go on without this object.
+  /// Lets the calls go on without this object.
   void Detach() noexcept { yaliRequestFree(request_.release()); }
 
  private:
@@ -243,7 +258,7 @@ class Request {
   std::unique_ptr<YaliRequest, WaitAndFree> request_;
 };
 
-// Like Group, but only starts the calls.
+/// Like Group, but only starts the calls.
 template <typename Calls>
 [[nodiscard]] Request Async(const Calls& calls) {
   detail::OpenGroupWith(calls);
@@ -252,25 +267,30 @@ template <typename Calls>
   return Request(request);
 }
 
-// Each method calls the C function of the same name, has its threading rules, and throws Error if it fails. The
-// communicator is destroyed once this object and all its buffers and ops have been.
+/// Each method calls the C function of the same name, has its threading rules, and throws Error if it fails. The data
+/// type follows from the pointers. A buffer that only the root uses may be `nullptr` on the other ranks.
+///
+/// The communicator is destroyed once this object and all its buffers, registrations and ops have been. Only then do
+/// peers learn that the rank has left. Abort tells them at once.
 class Communicator {
  public:
-  // Makes an empty object, like one that has been moved from. Its calls throw an Error with yaliInvalidArgument.
+  /// Makes an empty object, like one that has been moved from. Its calls throw an Error with yaliInvalidArgument.
   Communicator() = default;
-  // Takes over a communicator that the C API made.
+  /// Takes over a communicator that the C API made.
   explicit Communicator(yaliComm_t comm) : comm_(comm, [](yaliComm_t made) { yaliCommDestroy(made); }) {}
   Communicator(Communicator&&) noexcept = default;
   Communicator& operator=(Communicator&&) noexcept = default;
 
+  /// Calls yaliCommInitFromEnv.
   static Communicator FromEnv(const yaliConfig& config = Config()) {
     return Init([&](yaliComm_t* comm) { return yaliCommInitFromEnv(comm, &config); });
   }
+  /// Calls yaliCommInitRank.
   static Communicator FromId(int world_size, const yaliUniqueId& id, int rank, const yaliConfig& config = Config()) {
     RefuseInGroup("FromId");
     return Init([&](yaliComm_t* comm) { return yaliCommInitRank(comm, world_size, id, rank, &config); });
   }
-  // Creates all ranks of a new job, with rank r on devices[r]. One thread can then drive them all, using Group.
+  /// Creates all ranks of a new job, with rank r on devices[r]. One thread can then drive them all, using Group.
   static std::vector<Communicator> OnDevices(const std::vector<int>& devices, double timeout_seconds = 0) {
     RefuseInGroup("OnDevices");
     const yaliUniqueId id = GetUniqueId();
@@ -287,16 +307,17 @@ class Communicator {
     Check(result);
     return ranks;
   }
+  /// Calls yaliCommInitBootstrap.
   static Communicator FromBootstrap(const yaliBootstrap& bootstrap, const yaliConfig& config = Config()) {
     return Init([&](yaliComm_t* comm) { return yaliCommInitBootstrap(comm, &bootstrap, &config); });
   }
-  // Takes the MPI_Comm itself, and not its address.
+  /// Calls yaliCommInitMpi. It takes the MPI_Comm itself, and not its address.
   template <typename MpiComm>
   static Communicator FromMpi(MpiComm mpi_comm, const yaliConfig& config = Config()) {
     return Init([&](yaliComm_t* comm) { return yaliCommInitMpi(comm, &mpi_comm, &config); });
   }
 
-  // Returns the handle for use with the C API. This object still owns it.
+  /// Returns the handle for use with the C API. This object still owns it.
   yaliComm_t get() const noexcept { return comm_.get(); }
   explicit operator bool() const noexcept { return get() != nullptr; }
 
@@ -307,7 +328,7 @@ class Communicator {
   int device() const noexcept { return yaliCommDevice(get()); }
   std::string Describe() const { return yaliCommDescribe(get()); }
 
-  // Returns the child communicator, which is empty for a negative color.
+  /// Returns the child communicator, which is empty for a negative color.
   [[nodiscard]] Communicator Split(int color, int key = 0, const yaliConfig& config = Config()) const {
     RefuseInGroup("Split");
     return Init([&](yaliComm_t* made) { return yaliCommSplit(get(), color, key, made, &config); }, get());
@@ -325,6 +346,7 @@ class Communicator {
 
   void Abort() const { Check(yaliCommAbort(get()), get()); }
   void Abort(const std::string& reason) const { Check(yaliCommAbortWithReason(get(), reason.c_str()), get()); }
+  /// Throws if yaliCommGetAsyncError returns a failure.
   void CheckAsyncError() const { Check(yaliCommGetAsyncError(get()), get()); }
   void Synchronize(yaliStream_t stream = nullptr) const { Check(yaliCommSynchronize(get(), stream), get()); }
   void SetTimeout(double seconds) const { Check(yaliCommSetTimeout(get(), seconds), get()); }
@@ -338,7 +360,7 @@ class Communicator {
     return value;
   }
 
-  // The elements are not initialised.
+  /// Calls yaliMemAlloc. The elements are not initialised.
   template <typename T>
   [[nodiscard]] Buffer<T> Allocate(size_t count) const {
     static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= 512, "the heap holds plain bytes");
@@ -349,20 +371,23 @@ class Communicator {
     Check(yaliMemAlloc(get(), &block, bytes), get());
     return {static_cast<T*>(block), count, comm_};
   }
-  // A collective registration has no RAII owner, because deregistering waits for every rank, and a destructor must not.
+  /// Calls yaliMemRegister. The registration has no owner, because deregistering waits for every rank, and a destructor
+  /// must not.
   void Register(void* pointer, size_t bytes) const { Check(yaliMemRegister(get(), pointer, bytes), get()); }
   void Deregister(void* pointer) const { Check(yaliMemDeregister(get(), pointer), get()); }
+  /// Calls yaliMemRegisterLocal.
   [[nodiscard]] Registration RegisterLocal(void* pointer, size_t bytes) const {
     yaliRegistration_t id = 0;
     Check(yaliMemRegisterLocal(get(), pointer, bytes, &id), get());
     return {id, comm_};
   }
 
+  /// Calls yaliRedOpCreatePreMulSum.
   template <typename T>
   [[nodiscard]] Op<T> PreMulSum(T scalar) const {
     return CreateOp(&scalar, /*on_device=*/0);
   }
-  // Each call reads the scalar when it runs, from the communicator's kind of memory.
+  /// Like PreMulSum, but each call reads the scalar when it runs, from the communicator's kind of memory.
   template <typename T>
   [[nodiscard]] Op<T> PreMulSumAt(const T* scalar) const {
     return CreateOp(scalar, /*on_device=*/1);
@@ -395,7 +420,7 @@ class Communicator {
   void AllToAll(const T* send, T* recv, size_t count_per_rank, yaliStream_t stream = nullptr) const {
     Check(yaliAllToAll(send, recv, count_per_rank, DataTypeOf<T>::value, get(), stream), get());
   }
-  // Each array has an entry for every rank. The offsets may be nullptr.
+  /// Each array has an entry for every rank. The offsets may be nullptr.
   template <typename T>
   void AllToAllV(const T* send, const size_t* send_counts, const size_t* send_offsets, T* recv,
                  const size_t* recv_counts, const size_t* recv_offsets, yaliStream_t stream = nullptr) const {
