@@ -85,10 +85,12 @@ class Collectives:
 
     @property
     def rank(self) -> int:
+        """This rank's number, from 0."""
         return self._pair.main.rank
 
     @property
     def world_size(self) -> int:
+        """The number of ranks."""
         return self._pair.main.size
 
     @_startable

@@ -25,7 +25,16 @@ class Communicator(InferenceCalls):
     """One rank's communicator, as returned by yali.init().
 
     Every rank makes the same calls in the same order, from one thread at a time. Any thread may call abort() or
-    close(). The communicator lives until it is closed or garbage-collected.
+    close(). The communicator lives until it is closed or garbage-collected. A `with` block closes it, and aborts it if
+    the block raises an exception.
+
+    A communicator on a GPU takes host arrays too. In each call, all ranks must pass host arrays or all must pass GPU
+    arrays, or the call times out. A call on host arrays returns when it is done. A call on GPU arrays goes on PyTorch's
+    or CuPy's current stream, or for any other framework on the default stream, and returns at once. Only synchronize()
+    or a Request then says whether it succeeded. A call that gives every rank a result returns that array.
+
+    The collectives, send(), recv() and barrier() also take `async_op=True`, and then return a Request as soon as they
+    have started. The two calls for inference do not.
     """
 
     @property
@@ -47,7 +56,8 @@ class Communicator(InferenceCalls):
         """Allocates an array that collectives use zero-copy. Every rank must call this with the same size in bytes.
 
         The array is on `device`, which defaults to the communicator's. A torch.dtype gives a tensor. Any other dtype
-        gives a NumPy array on the host and a CuPy array on a GPU.
+        gives a NumPy array on the host and a CuPy array on a GPU. The memory is not cleared, and lasts as long as the
+        array and its views, even past close().
         """
         refuse_in_group("empty")
         handle = self._pair.main if device is None else self._pair.handle_for(device_number(device), "it was asked for")
@@ -57,7 +67,8 @@ class Communicator(InferenceCalls):
     def register(self, x: Buffer, *, local: bool = False) -> Registration:
         """Lets calls use `x` zero-copy. Every rank must call this, each with an array of its own, unless it is `local`.
 
-        Memory that cannot be shared, such as pageable host memory, is no error: calls stage it as before.
+        Memory that cannot be shared, such as pageable host memory, is no error: calls stage it as before. Returns a
+        Registration, which a `with` block closes.
         """
         return Registration(self._pair, view("x", x, False), local)
 
@@ -135,7 +146,8 @@ class Communicator(InferenceCalls):
     def synchronize(self) -> None:
         """Waits for this rank's calls on the GPU, and raises the communicator's error if it has failed.
 
-        The stream of a failed call drains too, so only this method confirms that a call on the GPU succeeded.
+        The stream of a failed call drains too, so only this method confirms that a call on the GPU succeeded. It waits
+        for the last call's stream and for the current one.
         """
         refuse_in_group("synchronize")
         self._pair.synchronize()

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 
 
 class Error(RuntimeError):
-    """A call failed. `ranks` are the ranks to blame, if the communicator has failed."""
+    """A call failed. `ranks` are the ranks to blame, if the communicator has failed.
+
+    `ranks` is empty for an init, whose message names the ranks, and for an error that leaves the communicator usable.
+    """
 
     __module__ = "yali"
 
@@ -19,7 +22,10 @@ class Error(RuntimeError):
 
 
 class InvalidArgumentError(Error, ValueError):
-    """This rank's arguments were refused."""
+    """This rank's arguments were refused.
+
+    That fails the communicator, because this rank's next call would otherwise pair with its peers' last one.
+    """
 
 
 class InvalidUsageError(Error):
@@ -39,7 +45,7 @@ class MismatchError(Error):
 
 
 class AbortedError(Error):
-    """A rank called abort(), was interrupted, or had its arguments refused."""
+    """A rank called abort(), was interrupted, had its arguments refused, or left its `with` block by an exception."""
 
 
 class UnsupportedError(Error):

@@ -99,6 +99,9 @@ def group(*, async_op: bool = False) -> AbstractContextManager[Request | None]:
 
     All ranks may therefore send before they receive. If the block raises an exception, the communicators that it used
     are aborted. With `async_op=True` the block's end only starts the calls, and the block gives their Request.
+
+    Inside a group, init(), split(), shrink(), repair(), empty(), synchronize() and calls with `async_op=True` raise
+    InvalidUsageError.
     """
     if async_op:
         refuse_in_group("async_op=True")

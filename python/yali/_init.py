@@ -31,8 +31,10 @@ def init(
     rank's bytes and returns every rank's bytes, in rank order. It is called only during init, on the calling thread.
 
     `device` is 'cpu', or a GPU such as 0 or 'cuda:0'. The default is the first available of: YALI_DEVICE, the thread's
-    current GPU, a GPU chosen by local rank, and 'cpu'. `timeout` is in seconds, and applies to init and to each later
-    wait. `name` names the communicator in messages.
+    current GPU, a GPU chosen by local rank, and 'cpu'. init() does not make that GPU the framework's current one.
+
+    `timeout` is in seconds, and applies to init and to each later wait. The default is YALI_TIMEOUT, or else 600, and
+    math.inf means none. `name` names the communicator in messages.
     """
     refuse_in_group("init")
     try:

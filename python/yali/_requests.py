@@ -66,7 +66,9 @@ os.register_at_fork(after_in_child=_callbacks.clear)
 class Request:
     """Calls that were started with `async_op=True`. Any thread may use it.
 
-    The calls go on, and their arrays stay alive, even if the program drops the request.
+    The calls go on, and their arrays stay alive, even if the program drops the request. Collectives keep their order,
+    and a posted receive holds up no other call. On a GPU the calls go on the current stream, which must not be
+    capturing a graph, and are done when it has run them.
     """
 
     __module__ = "yali"
