@@ -11,6 +11,12 @@
 #include <cerrno>
 #include <cstring>
 
+// The headers of Linux 4.18, against which the portable wheel is built, lack this number. It is the same on x86-64 and
+// Arm.
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434  // NOLINT(readability-identifier-naming)
+#endif
+
 namespace yali::launch {
 
 Children::Children(EventLoop& loop, std::function<void()> after_reaping)
