@@ -6,10 +6,12 @@ package(default_visibility = ["//visibility:public"])
 exports_files([
     "compile_commands.py",
     "count-cases.sh",
+    "fetch-source",
     "find-cuda",
     "run-bundle",
     "setup.sh",
     "tidy_cuda.h",
+    "versions.sh",
 ])
 
 # Compute capabilities, separated by commas. The last one also gets PTX, so that the kernels run on later GPUs. The

@@ -8,10 +8,19 @@ say() { echo "yali: $*" >&2; }
 
 has_program() { command -v "$1" >/dev/null; }
 
+# Prints the path of a header, or a folder of headers, that is installed on this machine. The order is the compiler's.
+find_header() {
+  local folder
+  for folder in /usr/local/include /usr/include; do
+    [[ -r $folder/$1 ]] && echo "$folder/$1" && return
+  done
+  return 1
+}
+
 # Whether a program, a <header> or an absolute path (which may be a pattern) is on this machine.
 has() {
   if [[ $1 == \<*\> ]]; then
-    [[ -r /usr/include/${1:1:-1} || -r /usr/local/include/${1:1:-1} ]]
+    find_header "${1:1:-1}" >/dev/null
   elif [[ $1 == /* ]]; then
     compgen -G "$1" >/dev/null
   else

@@ -22,8 +22,10 @@ sh_test(
     data = [
         "harness.sh",
         "//:tools/bazel",
+        "//tools/build:fetch-source",
         "//tools/build:find-cuda",
         "//tools/build:setup.sh",
+        "//tools/build:versions.sh",
     ],
     target_compatible_with = NO_SANITIZER,
 )

@@ -12,13 +12,15 @@ machine() {
   for program in bash chmod cp dirname env flock grep head mkdir realpath rm sed touch uname; do
     ln -s "$(command -v "$program")" bin/
   done
-  for program in g++ protoc patchelf dpkg-source; do fake "$program" :; done
+  for program in g++ patchelf dpkg-source; do fake "$program" :; done
+  fake gcc 'echo "#define __GNUC__ 12"'
+  fake protoc 'echo libprotoc 3.21.12'
   fake real-bazel 'if [[ $1 == --version ]]; then echo "bazel ${VERSION:-7.4.0}"; else echo "ran $*"; fi'
   cuda_home=$PWD/no-cuda
 }
 
 wrapper() {
-  env PATH="$PWD/bin" YALI_CACHE="$PWD/cache" CUDA_HOME="$cuda_home" PROTOC=protoc BAZEL_REAL= "$root/tools/bazel" "$@" </dev/null
+  env PATH="$PWD/bin" YALI_CACHE="$PWD/cache" CUDA_HOME="$cuda_home" CC="${compiler:-}" PROTOC=protoc BAZEL_REAL= "$root/tools/bazel" "$@" </dev/null
 }
 
 toolkit() {
@@ -51,6 +53,45 @@ test_lists_all_that_it_cannot_install() {
   machine
   rm bin/g++ bin/patchelf
   expect 1 'package g\+\+.*package patchelf.*Bazel 7 is missing' wrapper build
+}
+
+test_lists_all_wrong_versions() {
+  machine
+  cp bin/real-bazel bin/bazel
+  fake gcc 'echo "#define __GNUC__ 8"'
+  fake protoc 'echo libprotoc 3.12.4'
+  expect 1 'GCC .* is version 8, and the build needs 12 or later.*protoc .* is version 3.12.4, .* needs 3.21$' wrapper build
+  expect 0 '^ran info$' wrapper info
+  fake gcc 'echo "#define __GNUC__ 14"'
+  fake protoc 'echo libprotoc 25.1'
+  expect 1 '^yali: protoc .* is version 25.1, and the build needs 3.21$' wrapper build
+}
+
+test_checks_the_compiler_that_cc_names() {
+  machine
+  cp bin/real-bazel bin/bazel
+  compiler=clang expect 1 'the compiler clang is missing' wrapper build
+  fake clang 'printf "#define __GNUC__ 4\n#define __clang_major__ %s\n" "$MAJOR"'
+  MAJOR=13 compiler=clang expect 1 'Clang .* is version 13, and the build needs 14 or later' wrapper build
+  MAJOR=14 compiler=clang expect 0 'ran build' wrapper build
+}
+
+# Usage: source_with NAME HEADER DEFINITION...
+source_with() {
+  mkdir -p "$1/src" "$1/${2%/*}"
+  printf '#define %s\n' "${@:3}" >"$1/$2"
+  YALI_SOURCES=$PWD "$root/tools/build/fetch-source" "$1" unused
+}
+
+test_checks_the_versions_of_sources() {
+  expect 1 'version 8.1.1, .* needs 9 or later.*set YALI_SOURCES' source_with fmt include/fmt/core.h 'FMT_VERSION 80101'
+  rm -r fmt
+  expect 0 '/fmt$' source_with fmt include/fmt/base.h 'FMT_VERSION 110002'
+  expect 1 'version 1.43, .* needs 1.44' source_with libuv include/uv/version.h UV_VERSION_{'MAJOR 1','MINOR 43'}
+  expect 1 'version 1.9.2, .* needs 1.10' source_with spdlog include/spdlog/version.h SPDLOG_VER_{'MAJOR 1','MINOR 9','PATCH 2'}
+  local common=src/google/protobuf/stubs/common.h
+  expect 1 'version 4.25.1, .* needs 3.21' source_with protobuf $common 'GOOGLE_PROTOBUF_VERSION 4025001'
+  expect 0 '/protobuf$' source_with protobuf $common 'GOOGLE_PROTOBUF_VERSION 3021012'
 }
 
 test_says_what_it_installs_first() {
