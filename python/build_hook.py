@@ -1,4 +1,4 @@
-"""The wheel's build step. It builds the library and the programs with Bazel, and copies them into the package."""
+"""The wheel's build step. It installs Yali with Bazel, and copies the install into the package."""
 
 import os
 import shlex
@@ -11,6 +11,8 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
+_TEMPORARY_FOLDERS = ("pip-install-", "pip-req-build-", "pip-wheel-", "build-via-sdist-")
+
 
 def _bazel(root: Path, *arguments: str) -> int:
     # pip sets these two variables to hide every installed package, but tools/bazel may need pip itself.
@@ -22,11 +24,19 @@ def _install(root: Path, prefix: Path) -> None:
     flags = shlex.split(os.environ.get("YALI_BAZEL_FLAGS", ""))
     try:
         if _bazel(root, "run", *flags, "//:install", "--", str(prefix)) != 0:
-            raise SystemExit("Bazel could not build Yali: see its messages above, and docs/building.md.")
+            raise SystemExit("Bazel could not build Yali: see its messages above.")
     finally:
-        # pip is about to delete its clone, which would leave Bazel's server and outputs behind.
-        if root.parent.name.startswith("pip-install-") or root.name.startswith("pip-req-build-"):
+        # pip or build is about to delete its copy of the source, which would leave Bazel's server and outputs behind.
+        if any(folder.name.startswith(_TEMPORARY_FOLDERS) for folder in (root, root.parent)):
             _bazel(root, "clean", "--expunge")
+
+
+def _copy_without_links(prefix: Path, native: Path) -> None:
+    """Copies an install into the package. A wheel cannot hold symbolic links, so each link would become a copy."""
+    # The Bazel repository is made of links to everything else, and the library is shipped only under its soname.
+    shutil.copytree(prefix, native, ignore=shutil.ignore_patterns("bazel", "libyali.so", "libyali.so.*.*"))
+    # This linker script takes the place of the link that -lyali looks for.
+    (native / "lib" / "libyali.so").write_text("INPUT(libyali.so.0)\n")
 
 
 class BazelBuild(BuildHookInterface[Any]):
@@ -38,12 +48,7 @@ class BazelBuild(BuildHookInterface[Any]):
             prefix = Path(folder)
             _install(root, prefix)
             shutil.rmtree(native, ignore_errors=True)
-            shutil.copytree(prefix / "bin", native / "bin")
-            (native / "lib").mkdir()
-            # A wheel cannot hold symbolic links, so the library is shipped only under its soname.
-            shutil.copy(prefix / "lib" / "libyali.so.0", native / "lib")
-            if (prefix / "lib" / "yali").is_dir():
-                shutil.copytree(prefix / "lib" / "yali", native / "lib" / "yali")
+            _copy_without_links(prefix, native)
         build_data["pure_python"] = False
         # Nothing is linked against Python, so one wheel serves every version of it.
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")

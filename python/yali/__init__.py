@@ -16,10 +16,14 @@ from ._errors import (
 )
 from ._grouping import group
 from ._init import init
+from ._paths import get_cmake_dir, get_include, get_library_dir
 from ._registration import Registration
 from ._requests import Request
 from ._stragglers import StragglerStats
 from ._types import Array, Buffer, Op, PreMulSum
+
+# A test holds this to the version in <yali/version.h>.
+__version__ = "0.2.0"
 
 __all__ = [
     "AbortedError",
@@ -41,6 +45,9 @@ __all__ = [
     "StragglerStats",
     "SystemCallError",
     "UnsupportedError",
+    "get_cmake_dir",
+    "get_include",
+    "get_library_dir",
     "group",
     "init",
 ]

@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "NO_SANITIZER", "if_gloo", "yali_binary")
+load("//tools/build:defs.bzl", "NO_SANITIZER", "if_installed_gloo", "yali_binary")
 
 yali_binary(
     name = "load_nccl",
@@ -27,7 +27,7 @@ sh_test(
         "//tests/tools/build:harness.sh",
         "//tools/bench:yali-bench",
         "//tools/launch:yali-launch",
-    ] + if_gloo(["//tools/compare/gloo:compare"]),
+    ] + if_installed_gloo(["//tools/compare/gloo:compare"]),
     # It makes namespaces of its own.
     tags = ["no-sandbox"],
     target_compatible_with = NO_SANITIZER,

@@ -127,7 +127,7 @@ test_torchrun_needs_nothing() {
 }
 
 test_the_comparison_with_gloo_prints_its_table() {
-  need_gloo
+  [[ -e $root/tools/compare/gloo/compare ]] || skip "the build found no libgloo"
   make_hosts
   expect 0 '\| 65536 \|( [0-9]+ \|){4} [0-9]+ \([0-9.]+x\) \|' env -C "$root" tools/compare/gloo/compare 0.001 65536
 }

@@ -38,6 +38,17 @@ test_the_plugin_is_beside_the_library() {
   compgen -G "$root/runtime/multinode/net/gloo/*.so" >/dev/null || skip "no Gloo was found"
   install_and_move
   for plugin in "$root"/runtime/multinode/net/gloo/*.so; do cmp "$plugin" "moved/lib/yali/${plugin##*/}"; done
+  expect 0 '^yaliGlooPlugin[0-9]+$' nm -D --defined-only --format=just-symbols moved/lib/yali/libyali-gloo.so
+}
+
+test_the_notices_are_those_of_the_libraries_in_this_build() {
+  install_and_move
+  cd moved
+  local name names=(cli11 fmt libsodium libuv nlohmann-json protobuf spdlog)
+  if [[ -e lib/yali/libyali-gloo.so ]]; then names+=(gloo); fi
+  if [[ -e include/yali/ipc.h ]]; then names+=(cuda-runtime nvtx); fi
+  for name in "${names[@]}"; do expect 0 . grep -i copyright "share/licenses/yali/$name.txt"; done
+  [[ -e include/yali/ipc.h || ! -e share/licenses/yali/cuda-runtime.txt ]] || fail "a host-only build has CUDA's notice"
 }
 
 test_pkg_config() {

@@ -1,7 +1,7 @@
 """The macros that Yali's BUILD files use."""
 
 load("@yali_cuda//:found.bzl", "CUDA_ROOT")
-load("@yali_gloo//:found.bzl", _GLOO_FOUND = "FOUND")
+load("@yali_gloo//:found.bzl", _GLOO_FOUND = "FOUND", _GLOO_FROM_SOURCE = "FROM_SOURCE")
 load("@yali_mpich//:found.bzl", _MPICH_FOUND = "FOUND")
 load("@yali_openmpi//:found.bzl", _OPENMPI_FOUND = "FOUND")
 load(":cuda.bzl", "cuda_objects")
@@ -14,6 +14,13 @@ def if_cuda(value, otherwise = []):
 
 def if_gloo(value, otherwise = []):
     return value if _GLOO_FOUND else otherwise
+
+def if_gloo_source(value, otherwise = []):
+    return value if _GLOO_FROM_SOURCE else otherwise
+
+def if_installed_gloo(value, otherwise = []):
+    """For code that needs Gloo's collectives, which a build from Gloo's source leaves out."""
+    return if_gloo_source(otherwise, otherwise = if_gloo(value, otherwise))
 
 def if_openmpi(value, otherwise = []):
     return value if _OPENMPI_FOUND else otherwise

@@ -1,4 +1,4 @@
-"""Finds what the build needs on this machine: library sources, programs, the CUDA Toolkit, MPI and Gloo."""
+"""Finds what the build needs on this machine: sources, programs, the CUDA Toolkit, MPI, Gloo and licence notices."""
 
 _CACHE_VARIABLES = ["HOME", "XDG_CACHE_HOME", "YALI_CACHE"]
 
@@ -132,12 +132,53 @@ _mpi = repository_rule(
     local = True,
 )
 
-def _gloo_impl(ctx):
-    found = [at for at in ["/usr/local/include", "/usr/include"] if ctx.path(at + "/gloo/transport/tcp/device.h").exists]
-    ctx.file("BUILD")
-    ctx.file("found.bzl", "FOUND = %r\n" % bool(found))
+_INSTALLED_GLOO = """
+cc_library(
+    name = "gloo",
+    linkopts = ["-lgloo"],
+    visibility = ["//visibility:public"],
+)
+"""
 
-_gloo = repository_rule(_gloo_impl, environ = ["YALI_FOUND"], local = True)
+def _gloo_impl(ctx):
+    source = ctx.os.environ.get("YALI_SOURCES", "") + "/gloo/gloo"
+    from_source = bool(ctx.os.environ.get("YALI_SOURCES")) and ctx.path(source).exists
+    installed = [at for at in ["/usr/local/include", "/usr/include"] if ctx.path(at + "/gloo/transport/tcp/device.h").exists]
+    if from_source:
+        ctx.symlink(source, "gloo")
+        ctx.symlink(ctx.attr._build_file, "BUILD")
+    else:
+        ctx.file("BUILD", _INSTALLED_GLOO)
+    ctx.file("found.bzl", "FOUND = %r\nFROM_SOURCE = %r\n" % (from_source or bool(installed), from_source))
+
+# Gloo is compiled into the plug-in if YALI_SOURCES holds its source. Otherwise the plug-in uses the system's libgloo.
+_gloo = repository_rule(
+    _gloo_impl,
+    attrs = {"_build_file": attr.label(default = Label("//tools/build/deps:gloo.BUILD"))},
+    environ = ["YALI_FOUND", "YALI_SOURCES"],
+    local = True,
+)
+
+def _notices_impl(ctx):
+    result = ctx.execute([ctx.path(ctx.attr._find)])
+    if result.return_code != 0:
+        fail(result.stderr)
+    for line in result.stdout.splitlines():
+        name, _, path = line.partition(" ")
+
+        # An empty file tells the installer that the library's package has no notice.
+        ctx.file(name + ".txt", ctx.read(path) if path else "", executable = False, legacy_utf8 = False)
+    ctx.symlink(ctx.attr._build_file, "BUILD")
+
+_notices = repository_rule(
+    _notices_impl,
+    attrs = {
+        "_build_file": attr.label(default = Label("//tools/build/deps:notices.BUILD")),
+        "_find": attr.label(default = Label(":find-notices")),
+    },
+    environ = _CACHE_VARIABLES + ["CC", "CUDA_HOME", "PATH", "YALI_FOUND", "YALI_SOURCES"],
+    local = True,
+)
 
 def yali_repositories():
     """Declares the repositories behind //tools/build/deps."""
@@ -147,5 +188,6 @@ def yali_repositories():
     _protoc(name = "yali_protoc")
     _cuda(name = "yali_cuda")
     _gloo(name = "yali_gloo")
+    _notices(name = "yali_notices")
     _mpi(name = "yali_openmpi", flavour = "openmpi", macro = "OPEN_MPI")
     _mpi(name = "yali_mpich", flavour = "mpich", macro = "MPICH_VERSION")

@@ -1,3 +1,4 @@
+load("//tools/build:defs.bzl", "if_cuda", "if_gloo")
 load(":headers.bzl", "headers_of")
 
 headers_of(
@@ -21,7 +22,8 @@ sh_binary(
         "//tools/doctor:yali-doctor",
         "//tools/launch:yali-launch",
         "//tools/status:yali-status",
-    ],
+        "@yali_notices//:common",
+    ] + if_gloo(["@yali_notices//:gloo"]) + if_cuda(["@yali_notices//:cuda"]),
     visibility = [
         "//:__pkg__",
         "//tests/install:__pkg__",

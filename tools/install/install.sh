@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Copies the programs, headers, library and package files from the runfiles into a prefix, which can then be moved.
+# Copies the programs, headers, library, package files and licence notices from the runfiles into a prefix, which can
+# then be moved.
 set -euo pipefail
 shopt -s nullglob
 umask 022
@@ -14,7 +15,7 @@ prefix=$1
 [[ $prefix == /* ]] || prefix=${BUILD_WORKING_DIRECTORY:-$PWD}/$prefix
 prefix=$(realpath -m "$prefix")
 
-for folder in bin include/yali lib lib/bazel/yali/{bin,include} lib/cmake/Yali lib/pkgconfig; do
+for folder in bin include/yali lib lib/bazel/yali/{bin,include} lib/cmake/Yali lib/pkgconfig share/licenses/yali; do
   if ! mkdir -p "$prefix/$folder" || [[ ! -w $prefix/$folder ]]; then
     echo "cannot write to $prefix/$folder. Install into a folder of your own, and copy that with sudo cp -a." >&2
     exit 1
@@ -45,6 +46,15 @@ ln -sfn libnccl.so.2 "$prefix/lib/yali/nccl/libnccl.so"
 
 for file in pkgconfig/yali.pc cmake/Yali/YaliConfig.cmake cmake/Yali/YaliConfigVersion.cmake; do
   sed "s/@VERSION@/$version/" "tools/install/${file##*/}.in" >"$prefix/lib/$file"
+done
+
+for notice in ../yali_notices/*.txt; do
+  if [[ -s $notice ]]; then
+    install -m 644 -t "$prefix/share/licenses/yali" "$notice"
+  else
+    echo "found no licence notice for $(basename "$notice" .txt). Add it to $prefix/share/licenses/yali before you" \
+      "give this install to others." >&2
+  fi
 done
 
 # A folder of links, since the prefix may be shared with other software.

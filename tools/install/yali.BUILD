@@ -1,4 +1,4 @@
-# Makes an installed Yali a Bazel repository. See docs/building.md in Yali's source.
+# Makes an installed Yali a Bazel repository.
 cc_library(
     name = "yali",
     srcs = ["libyali.so.0"],

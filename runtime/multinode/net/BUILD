@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "if_cuda", "yali_library")
+load("//tools/build:defs.bzl", "if_cuda", "if_gloo_source", "yali_library")
 
 CUDA_SOURCES = [
     "nccl_comms.cc",
@@ -17,6 +17,7 @@ yali_library(
     ),
     hdrs = glob(["*.h"]),
     data = ["//runtime/multinode/net/gloo:plugin"],
+    local_defines = if_gloo_source(["YALI_GLOO_IS_IN_PLUGIN"]),
     visibility = [
         "//runtime/multinode:__pkg__",
         "//tests:__subpackages__",

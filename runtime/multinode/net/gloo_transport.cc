@@ -131,6 +131,17 @@ class GlooTransport final : public NetTransport {
   const std::unique_ptr<GlooMesh> mesh_;
 };
 
+// A program that links PyTorch has another Gloo, whose symbols would take the place of libgloo's. A Gloo that is
+// compiled into the plug-in is hidden from it. That plug-in may also hold its own operator new, which RTLD_DEEPBIND
+// would bind to the C library's malloc even if the program has replaced malloc.
+int BindingFlag() {
+#ifdef YALI_GLOO_IS_IN_PLUGIN
+  return 0;
+#else
+  return dlsym(RTLD_DEFAULT, "_ZN4gloo9transport3tcp12CreateDeviceERKNS1_4attrE") != nullptr ? RTLD_DEEPBIND : 0;
+#endif
+}
+
 }  // namespace
 
 // The plug-in is never unloaded, since a forked child may still hold objects that it made.
@@ -141,9 +152,7 @@ Result<std::unique_ptr<NetTransport>> LoadGloo(const CommContext& context, const
   for (const std::string& folder : folders) {
     const std::string path = folder + kName;
     if (access(path.c_str(), F_OK) != 0) continue;
-    // A program that links PyTorch has another Gloo, whose symbols would take the place of this one's.
-    const bool other_copy = dlsym(RTLD_DEFAULT, "_ZN4gloo9transport3tcp12CreateDeviceERKNS1_4attrE") != nullptr;
-    void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | (other_copy ? RTLD_DEEPBIND : 0));
+    void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | BindingFlag());
     void* entry_point = library == nullptr ? nullptr : dlsym(library, "yaliGlooPlugin3");
     if (entry_point == nullptr) {
       return Error(Code::kUnsupported, "{}, which cannot be loaded: {}; install libgloo0", kNeed, dlerror());

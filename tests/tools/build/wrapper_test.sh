@@ -20,7 +20,8 @@ machine() {
 }
 
 wrapper() {
-  env PATH="$PWD/bin" YALI_CACHE="$PWD/cache" CUDA_HOME="$cuda_home" CC="${compiler:-}" PROTOC=protoc BAZEL_REAL= "$root/tools/bazel" "$@" </dev/null
+  env PATH="$PWD/bin" YALI_CACHE="$PWD/cache" CUDA_HOME="$cuda_home" CC="${compiler:-}" PROTOC=protoc BAZEL_REAL= \
+    "$root/tools/bazel" "$@" </dev/null
 }
 
 toolkit() {
@@ -60,7 +61,8 @@ test_lists_all_wrong_versions() {
   cp bin/real-bazel bin/bazel
   fake gcc 'echo "#define __GNUC__ 8"'
   fake protoc 'echo libprotoc 3.12.4'
-  expect 1 'GCC .* is version 8, and the build needs 12 or later.*protoc .* is version 3.12.4, .* needs 3.21$' wrapper build
+  expect 1 'GCC .* is version 8, and the build needs 12 or later.*protoc .* is version 3.12.4, .* needs 3.21$' \
+    wrapper build
   expect 0 '^ran info$' wrapper info
   fake gcc 'echo "#define __GNUC__ 14"'
   fake protoc 'echo libprotoc 25.1'
@@ -80,7 +82,7 @@ test_checks_the_compiler_that_cc_names() {
 source_with() {
   mkdir -p "$1/src" "$1/${2%/*}"
   printf '#define %s\n' "${@:3}" >"$1/$2"
-  YALI_SOURCES=$PWD "$root/tools/build/fetch-source" "$1" unused
+  YALI_CACHE=$PWD/cache YALI_SOURCES=$PWD "$root/tools/build/fetch-source" "$1" unused
 }
 
 test_checks_the_versions_of_sources() {
@@ -88,7 +90,8 @@ test_checks_the_versions_of_sources() {
   rm -r fmt
   expect 0 '/fmt$' source_with fmt include/fmt/base.h 'FMT_VERSION 110002'
   expect 1 'version 1.43, .* needs 1.44' source_with libuv include/uv/version.h UV_VERSION_{'MAJOR 1','MINOR 43'}
-  expect 1 'version 1.9.2, .* needs 1.10' source_with spdlog include/spdlog/version.h SPDLOG_VER_{'MAJOR 1','MINOR 9','PATCH 2'}
+  expect 1 'version 1.9.2, .* needs 1.10' \
+    source_with spdlog include/spdlog/version.h SPDLOG_VER_{'MAJOR 1','MINOR 9','PATCH 2'}
   local common=src/google/protobuf/stubs/common.h
   expect 1 'version 4.25.1, .* needs 3.21' source_with protobuf $common 'GOOGLE_PROTOBUF_VERSION 4025001'
   expect 0 '/protobuf$' source_with protobuf $common 'GOOGLE_PROTOBUF_VERSION 3021012'

@@ -11,6 +11,7 @@ package(default_visibility = ["//:__subpackages__"])
     )
     for library in [
         "fmt",
+        "gloo",
         "libuv",
         "protobuf",
         "spdlog",
@@ -44,11 +45,6 @@ alias(
 cc_library(
     name = "sodium",
     linkopts = ["-l:libsodium.a"],
-)
-
-cc_library(
-    name = "gloo",
-    linkopts = ["-lgloo"],
 )
 
 cc_library(

@@ -1,11 +1,11 @@
-load("//tools/build:defs.bzl", "NO_SANITIZER", "if_gloo", "yali_binary")
+load("//tools/build:defs.bzl", "NO_SANITIZER", "if_installed_gloo", "yali_binary")
 
 package(default_visibility = ["//tests:__subpackages__"])
 
 yali_binary(
     name = "time_gloo",
     srcs = ["time_gloo.cc"],
-    target_compatible_with = NO_SANITIZER + if_gloo(
+    target_compatible_with = NO_SANITIZER + if_installed_gloo(
         [],
         otherwise = ["@platforms//:incompatible"],
     ),

@@ -1,4 +1,4 @@
-load("//tools/build:defs.bzl", "if_gloo", "yali_binary", "yali_library")
+load("//tools/build:defs.bzl", "if_gloo", "if_gloo_source", "yali_binary", "yali_library")
 
 package(default_visibility = ["//:__subpackages__"])
 
@@ -27,12 +27,19 @@ yali_library(
             "guarded_pair.h",
             "plugin.cc",
         ],
+        additional_linker_inputs = ["exports.map"],
+        linkopts = [
+            "-Wl,--version-script=$(location exports.map)",
+            "-Wl,-z,defs",
+        ],
         linkshared = True,
         deps = [
             ":interface",
-            ":missing_headers",
             "//tools/build/deps:gloo",
-        ],
+        ] + if_gloo_source(
+            [],
+            otherwise = [":missing_headers"],
+        ),
     )
     for name in NAMES
 ]
