@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2154  # .ci/run sets `work` and `flags`.
+# shellcheck disable=SC2154  # .ci/run sets `work` and `flags`, and defines `files`.
 # The Python parts of .ci/run.
 
 python_home=$YALI_CACHE/ci-python-2
@@ -44,9 +44,17 @@ new_venv() {
     "$python_home/bin/python" -m pip --python "$1/bin/python" install --quiet "$work"/wheel/*.whl "$2"
 }
 
+# The wheel's build uses the same files, so an sdist that holds all of them builds too.
+check_sdist() {
+  local missing
+  "$python_home/bin/python" -m hatchling build --target sdist --directory "$work/sdist" >/dev/null || return
+  missing=$(comm -23 <(files | sort) <(tar -tf "$work"/sdist/*.tar.gz | cut -d/ -f2- | sort))
+  [[ -z $missing ]] || { say "the sdist lacks these files:"$'\n'"$missing" && return 1; }
+}
+
 # Usage: test_wheel RESULTS RESULTS_ON_THE_OLDEST_TORCH
 test_wheel() {
-  await_python || return
+  await_python && check_sdist || return
   local root=$PWD
   # The wheel is built with the same flags as the test step, so Bazel has nothing left to compile.
   YALI_BAZEL_FLAGS=${flags[*]} "$python_home/bin/python" -m pip wheel --quiet --no-build-isolation -w "$work/wheel" . &&
