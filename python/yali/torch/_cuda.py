@@ -14,12 +14,54 @@ _NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
 # Streams are never destroyed, because PyTorch's allocator may still record events on them.
 _spare_streams: dict[int, list[Any]] = {}
 
+# The streams that have been current, by PyTorch's id of each. Making such an object is slow.
+_known_streams: dict[tuple[int, int, int], Any] = {}
+
 is_built = torch.backends.cuda.is_built
-current_stream = torch.cuda.current_stream
-use_stream = torch.cuda.stream
-# These two are called for every collective, and PyTorch's public wrappers take several times as long.
+# These are called for every collective, and PyTorch's public wrappers take several times as long. A build without CUDA
+# lacks them.
 current_stream_pointer: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 is_capturing: Any = getattr(torch._C, "_cuda_isCurrentStreamCapturing", None)
+
+
+def current_stream(index: int) -> Any:
+    key = torch._C._cuda_getCurrentStream(index)
+    if (stream := _known_streams.get(key)) is None:
+        stream = _known_streams[key] = torch.cuda.current_stream(index)
+    return stream
+
+
+class use_stream:
+    """Does what torch.cuda.stream() does, in a fraction of its time."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def __enter__(self) -> None:
+        stream = self._stream
+        self._gpu = torch._C._cuda_getDevice()
+        self._previous = torch._C._cuda_getCurrentStream(stream.device_index)
+        torch._C._cuda_setStream(stream.stream_id, stream.device_index, stream.device_type)
+
+    def __exit__(self, *_: object) -> None:
+        torch._C._cuda_setStream(*self._previous)
+        # Setting a stream makes its GPU the current one.
+        if self._gpu != self._previous[1]:
+            torch._C._cuda_setDevice(self._gpu)
+
+
+class _OwnStream(torch.cuda.ExternalStream):
+    """These methods skip the Python layer of torch.cuda.Event."""
+
+    def record_event(self) -> Any:
+        event = torch._C._CudaEventBase()
+        event.record(self)
+        return event
+
+    def wait_stream(self, stream: Any) -> None:
+        event = torch._C._CudaEventBase()
+        event.record(stream)
+        event.wait(self)
 
 
 def record_stream(tensor: torch.Tensor, stream: Any) -> None:
@@ -66,7 +108,7 @@ def take_stream(index: int) -> Any:
         _call("cuStreamCreate", ctypes.byref(stream), _NON_BLOCKING)
     finally:
         _call("cuCtxPopCurrent_v2", ctypes.byref(context))
-    return torch.cuda.ExternalStream(stream.value, device=index)
+    return _OwnStream(stream.value, device=index)
 
 
 def give_back_stream(index: int, stream: Any) -> None:

@@ -257,10 +257,14 @@ class Dispatcher(ProcessGroupBase):
             work = self._start(runner, call, queue)
         finally:
             call.destroy_ops()
+        return self._track(work, call.result, defer=queue is not None)
+
+    def _track(self, work: Work, result: list[Any], defer: bool = False) -> Work:
+        """Tells the functional collectives and the open _coalescing_manager of a call that has started."""
         if _allow_inflight_collective_as_graph_input():
-            for tensor in _tensors_in(call.result):
+            for tensor in _tensors_in(result):
                 _register_work(tensor, work)
-        return self._in_batch(work, defer=queue is not None)
+        return self._in_batch(work, defer)
 
     def _in_batch(self, work: Work, defer: bool) -> Work:
         if self._batching.works is None:

@@ -9,7 +9,8 @@ releases the stream:
 - The watchdog thread, after _GRACE_SECONDS. The program may be blocked on the held stream, as in Tensor.item(). The
   watchdog sets an asynchronous exception in its threads, so the blocked call raises as it returns.
 
-A step raises even after that, until a call has raised the error in the optimiser's own thread.
+Once the error has been raised somewhere, each step still raises it, unless a call has raised it in the optimiser's own
+thread. That thread might otherwise never hear of it.
 If the watchdog cannot get the GIL, the library ends the process.
 """
 
@@ -121,7 +122,9 @@ class FailureWatch:
         if self._runner.is_idle():
             self.check(unless_reported=True)
         else:
-            self.wait_until(_cuda.current_stream(self._runner.device.index).record_event().query)
+            # The stream's later kernels, such as DDP's copies of the gradients, may go on while the step is enqueued.
+            reached = _cuda.current_stream(self._runner.device.index).record_event().query
+            self.wait_until(lambda: self._runner.is_idle() or reached())
 
     def wait_until_idle(self) -> None:
         """Raises if one of this rank's calls fails and the program has not heard of the cause."""

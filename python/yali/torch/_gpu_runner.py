@@ -11,6 +11,7 @@ from collections.abc import Hashable
 from datetime import timedelta
 from typing import Any
 
+from torch import Tensor
 from torch.futures import Future
 
 from .._errors import Error
@@ -33,11 +34,11 @@ class GpuRunner(Runner):
         self._streams: dict[Hashable, Any] = {}
         self.watch = FailureWatch(self, self._creator)
 
-    def all_reduce(self, address: int, count: int, dtype: int, op: int) -> None:
+    def all_reduce(self, address: int, count: int, dtype: int, op: int, on_stream: int | None = None) -> None:
         self._note_call()
         self._address.value = address
         self._count.value = count
-        stream = ctypes.c_void_p(_cuda.current_stream_pointer(self._index))
+        stream = ctypes.c_void_p(_cuda.current_stream_pointer(self._index) if on_stream is None else on_stream)
         if result := self._all_reduce(self._address, self._address, self._count, dtype, op, self._comm, stream):
             raise self.explain(result)
 
@@ -47,20 +48,26 @@ class GpuRunner(Runner):
             call.copy_back()
 
     def start(self, call: Call, queue: Hashable = None) -> Work:
-        if (stream := self._streams.get(queue)) is None:
-            stream = self._streams[queue] = _cuda.take_stream(self._index)
-        current = _cuda.current_stream(self._index)
-        stream.wait_stream(current)
+        stream, current = self._stream_after_current(queue)
         self._enqueue(call, stream.cuda_stream)
         if call.copies:
             with _cuda.use_stream(stream):
                 call.copy_back()
-        return _GpuWork(self, call, stream, current)
+        return _GpuWork(self, call.title, call.result, call.tensors, stream, current)
+
+    def start_all_reduce(self, x: Tensor, dtype: int, op: int) -> Work:
+        """Does what start() would for an in-place all-reduce, as DDP makes them, without the cost of a Call."""
+        stream, current = self._stream_after_current(None)
+        self.all_reduce(x.data_ptr(), x.numel(), dtype, op, stream.cuda_stream)
+        return _GpuWork(self, "all_reduce", [x], [x], stream, current)
 
     def explain(self, result: int) -> Error:
         return self.watch.report(super().explain(result))
 
     def failure(self) -> Error | None:
+        # Every Work asks this, so the usual answer takes no reference. The library itself refuses a stale pointer.
+        if not library().yaliCommGetAsyncError(self._pointer):
+            return None
         error = self.handle.failure()
         return error and self._translate(error)
 
@@ -75,6 +82,14 @@ class GpuRunner(Runner):
             self.handle.close()
             while self._streams:
                 _cuda.give_back_stream(self._index, self._streams.popitem()[1])
+
+    def _stream_after_current(self, queue: Hashable) -> tuple[Any, Any]:
+        """Makes the queue's stream wait for the current one, and returns both."""
+        if (stream := self._streams.get(queue)) is None:
+            stream = self._streams[queue] = _cuda.take_stream(self._index)
+        current = _cuda.current_stream(self._index)
+        stream.wait_stream(current)
+        return stream, current
 
     def _note_call(self) -> None:
         self.watch.callers.add(threading.get_ident())
@@ -102,11 +117,12 @@ class _GpuWork(Work):
     the allocator is told of Yali's stream, which delays the reuse until the GPU has got that far.
     """
 
-    def __init__(self, runner: GpuRunner, call: Call, stream: Any, started_on: Any) -> None:
-        super().__init__(call.result)
-        self._tensors, self._stream, self._started_on = call.tensors, stream, started_on
-        self._runner, self._watch, self._index = runner, runner.watch, runner.device.index
-        self._title = call.title
+    def __init__(
+        self, runner: GpuRunner, title: str, result: list[Any], tensors: list[Tensor], stream: Any, started_on: Any
+    ) -> None:
+        super().__init__(result)
+        self._tensors, self._stream, self._started_on = tensors, stream, started_on
+        self._runner, self._watch, self._title = runner, runner.watch, title
         self._event = stream.record_event()
         self._future: Future[Any] | None = None
         self.blocks_thread = False
@@ -117,7 +133,7 @@ class _GpuWork(Work):
         on_thread = (seconds is not None or self.blocks_thread) and not _cuda.is_capturing()
         if on_thread and not self._watch.wait_until(self._event.query, seconds):
             raise self._runner.wait_timed_out(self._title, seconds)
-        current = _cuda.current_stream(self._index)
+        current = _cuda.current_stream(self._runner.device.index)
         current.wait_event(self._event)
         if current.cuda_stream == self._started_on.cuda_stream:
             self._tensors = []

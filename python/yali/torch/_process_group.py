@@ -13,6 +13,7 @@ from .._grouping import is_in_group
 from . import _reductions, _sparse
 from ._call import Call
 from ._dispatch import Dispatcher, collective
+from ._gpu_runner import GpuRunner
 from ._reductions import op_of
 from ._work import DONE, Work
 
@@ -73,7 +74,7 @@ class ProcessGroup(Dispatcher):
 
     def allreduce(self, tensors: Any, opts: Any = None, timeout: object = None, op: Any = None) -> Any:
         # The time of a small all-reduce is mostly Python's, so the usual case goes straight to the library.
-        if type(opts) is AllreduceOptions and not opts.asyncOp and type(tensors) is list and len(tensors) == 1:
+        if type(opts) is AllreduceOptions and type(tensors) is list and len(tensors) == 1:
             x = tensors[0]
             runner = self._direct.get(x.device)
             plain = _PLAIN_REDUCTIONS.get((x.dtype, hash(opts.reduceOp)))
@@ -85,8 +86,11 @@ class ProcessGroup(Dispatcher):
                 and x.is_contiguous()
                 and not (x.is_neg() or profiler._is_profiler_enabled or is_in_group())
             ):
-                runner.all_reduce(x.data_ptr(), x.numel(), plain[0], plain[1])
-                return DONE
+                if not opts.asyncOp:
+                    runner.all_reduce(x.data_ptr(), x.numel(), plain[0], plain[1])
+                    return DONE
+                if isinstance(runner, GpuRunner):
+                    return self._track(runner.start_all_reduce(x, plain[0], plain[1]), tensors)
         tensors = [tensors] if isinstance(tensors, Tensor) else tensors
         opts = op if opts is None else opts
         if len(tensors) == 1 and (x := tensors[0]).is_sparse and x.device.type in self._kinds:

@@ -21,8 +21,9 @@ def seconds_or_none(timeout: timedelta | float | None) -> float | None:
 
 def finished_future(result: list[Any]) -> "Future[Any]":
     """On a GPU, the future's consumers wait for what is on the current stream now."""
-    gpus = {each.device for each in result if isinstance(each, torch.Tensor) and each.is_cuda}
-    future: Future[Any] = Future(devices=list(gpus))
+    gpus = list({each.device for each in result if isinstance(each, torch.Tensor) and each.is_cuda})
+    # PyTorch's own backends return this base class of Future too.
+    future: Future[Any] = torch._C.Future(gpus)
     future.set_result(result)
     return future
 
