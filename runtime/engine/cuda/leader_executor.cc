@@ -83,7 +83,10 @@ class LeaderExecutor final : public GpuExecutor {
 
   // A stream that waits for a flag gives up the GPU, but one that waits for another stream's event keeps it for a whole
   // time slice. So a program that overlaps this call with other work would slow down the peers that it waits for. If
-  // the caller returns only once the leaders are done, no such wait is enqueued too early.
+  // the caller returns only once all ranks have reached the call's last round, no such wait is enqueued too early.
+  //
+  // An all-reduce waits only for the call before it. DDP makes many and waits for them all at the end, so it then loses
+  // time slices only in the last, and has its next kernels enqueued during all the others.
   //
   // The wait is bounded, because a peer may make its call only after this thread has made a later one. Each time-out
   // doubles the number of calls that skip the wait. After a capture, the leaders' counts include unknown replays.
@@ -95,8 +98,13 @@ class LeaderExecutor final : public GpuExecutor {
         work.plan.total_bytes < kLeastBytes || !work.header.Staged()) {
       return;
     }
+    const bool overlaps = work.header.signature.collective() == Collective::kAllReduce;
     const auto done = [&](int leader) {
-      return std::atomic_ref(context_.control.Of(leader).leader_slot.calls).load() >= calls_;
+      LeaderSlot& slot = context_.control.Of(leader).leader_slot;
+      const auto arrived = [](StreamFlag& flag) { return std::atomic_ref(flag.state).load() == kStreamFlagArrived; };
+      const uint64_t finished = std::atomic_ref(slot.calls).load();
+      if (finished + 1 != calls_) return finished >= calls_;
+      return overlaps || (work.schedule.chunks == 1 && std::all_of(slot.flags, slot.flags + context_.size(), arrived));
     };
     for (const Deadline limit(kLongestSeconds); !std::ranges::all_of(leaders_, done); std::this_thread::yield()) {
       if (!limit.Passed() && !context_.errors.Aborted()) continue;
