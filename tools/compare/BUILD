@@ -48,7 +48,10 @@ yali_binary(
 cuda_library(
     name = "time_calls_main",
     srcs = ["time_calls.cu"],
-    hdrs = ["add_norm.cuh"],
+    hdrs = [
+        "add_norm.cuh",
+        "call_timer.cuh",
+    ],
     deps = [
         "//nccl:abi",
         "//runtime:headers",

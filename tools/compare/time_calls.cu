@@ -15,84 +15,29 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
 #include <cstdlib>
 #include <functional>
 #include <map>
-#include <stdexcept>
 #include <string>
 #include <thread>
 #include <vector>
 #include <yali/yali.hpp>
 
 #include "nccl/abi.h"
-#include "tools/common/device.h"
 #include "tools/compare/add_norm.cuh"
+#include "tools/compare/call_timer.cuh"
 
 namespace {
 
 using yali::nccl::CommHandle;
+using yali::tools::Call;
+using yali::tools::CallTimer;
+using yali::tools::Candidate;
+using yali::tools::Fill;
+using yali::tools::Quit;
 using yali::tools::Work;
 
 constexpr size_t kMaxBytes = size_t{1} << 30U;
-constexpr unsigned kBlocks = 256;
-constexpr unsigned kThreads = 256;
-
-// A failure unwinds nothing, because freeing GPU memory would wait for calls that the peers may never match.
-[[noreturn]] void Quit(const std::string& message) {
-  std::fprintf(stderr, "time_calls: %s\n", message.c_str());
-  std::_Exit(1);
-}
-
-// The inputs are pseudo-random integers, so that their sum is exact in any order. Each seed gives different ones.
-__host__ __device__ float Input(uint32_t seed, uint32_t rank, uint32_t index) {
-  uint64_t bits = (uint64_t{seed} << 42U | uint64_t{rank} << 32U | index) * 0x9e3779b97f4a7c15U;
-  bits = (bits ^ bits >> 32U) * 0x9e3779b97f4a7c15U;
-  return static_cast<float>(bits >> 52U);
-}
-
-// Describes a result of `count` elements, in blocks of `block`. Block b is the sum of `sources` consecutive ranks'
-// inputs from element `offset` on, and the first of those ranks is `first + b`.
-struct Expected {
-  uint32_t count;
-  uint32_t block;
-  uint32_t first;
-  uint32_t sources;
-  uint32_t offset;
-
-  __host__ __device__ float At(uint32_t seed, uint32_t index) const {
-    float sum = 0;
-    for (uint32_t source = 0; source < sources; ++source) {
-      sum += Input(seed, first + index / block + source, offset + index % block);
-    }
-    return sum;
-  }
-};
-
-template <typename Function>
-__global__ void ForEachKernel(uint32_t count, Function function) {
-  for (uint32_t i = blockIdx.x * kThreads + threadIdx.x; i < count; i += kBlocks * kThreads) function(i);
-}
-
-struct Fill {
-  float* send;
-  uint32_t seed;
-  uint32_t rank;
-  __host__ __device__ void operator()(uint32_t index) const { send[index] = Input(seed, rank, index); }
-};
-
-// Leaves the index of some wrong element in `wrong`.
-struct Verify {
-  const float* recv;
-  uint32_t seed;
-  Expected expected;
-  int64_t* wrong;
-  __host__ __device__ void operator()(uint32_t index) const {
-    if (recv[index] != expected.At(seed, index)) *wrong = index;
-  }
-};
-
-__global__ void EmptyKernel() {}
 
 // The library is opened by its path, so there is no doubt which one is timed.
 class Nccl {
@@ -129,27 +74,10 @@ auto Checked(Function* function) {
   return [function](auto... arguments) { yali::Check(function(arguments...), nullptr); };
 }
 
-// One call with all its arguments. `expected` has no elements if the call is not checked.
-struct Call {
-  const char* name;
-  Work enqueue;
-  Expected expected;
-};
-
-struct Candidate {
-  const char* name;
-  std::function<std::vector<Call>(uint32_t count)> calls;
-  bool in_graph = true;
-};
-
-class Benchmark {
+class Benchmark : private CallTimer {
  public:
   Benchmark(const std::string& where, const char* library, std::vector<size_t> sizes)
-      : nccl_(library),
-        sizes_(std::move(sizes)),
-        max_bytes_(*std::max_element(sizes_.begin(), sizes_.end())),
-        own_gpus_(where == "own"),
-        ordinal_(where == "host" ? YALI_DEVICE_HOST : static_cast<int>(own_gpus_ ? rank_ : 0)) {}
+      : CallTimer(where, std::move(sizes)), nccl_(library) {}
 
   void RaceCalls() {
     CommHandle comm = Init();
@@ -190,8 +118,8 @@ class Benchmark {
     recv_ = static_cast<float*>(buffers[1]);
     // A registration is a local call, so peers may map the buffers some time after it has returned.
     std::this_thread::sleep_for(std::chrono::milliseconds(ordinal_ == YALI_DEVICE_HOST ? 0 : 300));
-    const auto all_reduce = [all = ThroughNccl("", comm)](uint32_t count) { return std::vector{all.calls(count)[0]}; };
-    Run({{"registered", all_reduce}, {"copy", [this](uint32_t count) { return std::vector{Copies(count)}; }, false}});
+    Run({OnlyAllReduce("registered", comm),
+         {"copy", [this](uint32_t count) { return std::vector{Copies(count)}; }, false}});
     for (int i = 0; i < 2; ++i) {
       YALI_NCCL(ncclCommDeregister)(comm, registrations[i]);
       YALI_NCCL(ncclMemFree)(buffers[i]);
@@ -222,8 +150,7 @@ class Benchmark {
       return std::vector<Call>{{"all_reduce", enqueue, {}}};
     };
     CommHandle comm = Init();
-    const auto all_reduce = [all = ThroughNccl("", comm)](uint32_t count) { return std::vector{all.calls(count)[0]}; };
-    Run({{"pinned", all_reduce}, {"copies", copies, false}});
+    Run({OnlyAllReduce("pinned", comm), {"copies", copies, false}});
     YALI_NCCL(ncclCommDestroy)(comm);
     cudaStreamDestroy(second);
     cudaFreeHost(on_host);
@@ -300,6 +227,10 @@ class Benchmark {
                      YALI_NCCL(ncclSend), YALI_NCCL(ncclRecv), YALI_NCCL(ncclGroupStart), YALI_NCCL(ncclGroupEnd));
   }
 
+  Candidate OnlyAllReduce(const char* name, CommHandle comm) const {
+    return {name, [five = ThroughNccl(name, comm)](uint32_t count) { return std::vector{five.calls(count)[0]}; }};
+  }
+
   Candidate ThroughYali(const char* name, yaliComm_t comm) const {
     return FiveCalls(name, comm, Checked(yaliAllReduce), Checked(yaliAllGather), Checked(yaliReduceScatter),
                      Checked(yaliSend), Checked(yaliRecv), Checked(yaliGroupStart), Checked(yaliGroupEnd));
@@ -352,100 +283,7 @@ class Benchmark {
     return {"all_reduce", enqueue, {}};
   }
 
-  template <typename Function>
-  void ForEach(uint32_t count, const Function& function) const {
-    if (ordinal_ == YALI_DEVICE_HOST) {
-      for (uint32_t i = 0; i < count; ++i) function(i);
-      return;
-    }
-    ForEachKernel<<<kBlocks, kThreads, 0, Stream()>>>(count, function);
-    if (const cudaError_t error = cudaPeekAtLastError(); error != cudaSuccess) Quit(cudaGetErrorString(error));
-  }
-
-  cudaStream_t Stream() const { return static_cast<cudaStream_t>(device_->stream()); }
-
-  // Runs `work` on inputs that no call has had, so a result that is left from an earlier call counts as wrong.
-  void RunChecked(const Call& call, uint32_t count, const Work& work) {
-    ForEach(count, Fill{send_, ++seed_, rank_});
-    int64_t wrong = -1;
-    auto* const wrong_bytes = reinterpret_cast<std::byte*>(&wrong);
-    device_->Upload(wrong_.get(), wrong_bytes, sizeof wrong);
-    host_.Barrier();
-    work();
-    device_->Synchronize();
-    host_.Barrier();  // This keeps the check from sharing the GPU with a call that a peer is still timing.
-    ForEach(call.expected.count, Verify{recv_, seed_, call.expected, reinterpret_cast<int64_t*>(wrong_.get())});
-    device_->Download(wrong_bytes, wrong_.get(), sizeof wrong);
-    if (wrong < 0) return;
-    Quit("rank " + std::to_string(rank_) + ": element " + std::to_string(wrong) + " is wrong after " + call.name +
-         " of " + std::to_string(count * sizeof(float)) + " bytes");
-  }
-
-  // Returns the median time of one call, in microseconds, on the rank where that is longest.
-  double Time(const Call& call, uint32_t count, bool in_graph) {
-    constexpr int kRounds = 5;
-    const int calls = count * sizeof(float) > (size_t{1} << 20U) ? 4 : 20;
-    const bool graph = in_graph && ordinal_ != YALI_DEVICE_HOST;
-    RunChecked(call, count, call.enqueue);
-    Work batch = [&] {
-      for (int i = 0; i < calls; ++i) {
-        // A program computes between its calls, which keeps one call from overlapping the next.
-        if (graph) EmptyKernel<<<1, 32, 0, Stream()>>>();
-        call.enqueue();
-      }
-    };
-    if (graph) batch = device_->Capture(batch);
-    std::vector<double> times;
-    for (int round = 0; round < kRounds; ++round) {
-      RunChecked(call, count, [&] {
-        batch();  // The untimed batch brings the ranks into step.
-        device_->Synchronize();
-        const auto start = std::chrono::steady_clock::now();
-        batch();
-        batch();
-        device_->Synchronize();
-        times.push_back(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count());
-      });
-    }
-    std::sort(times.begin(), times.end());
-    double median = times[kRounds / 2] / (2 * calls);
-    host_.AllReduce(&median, &median, 1, yaliMax);
-    return median;
-  }
-
-  void Run(const std::vector<Candidate>& candidates) try {
-    for (const size_t bytes : sizes_) {
-      const auto count = static_cast<uint32_t>(bytes / sizeof(float));
-      if (count < ranks_) Quit("a size must hold an element for each rank");
-      for (size_t index = 0; index < candidates[0].calls(count).size(); ++index) {
-        for (const Candidate& candidate : candidates) {
-          const Call call = candidate.calls(count)[index];
-          const double time = Time(call, count, candidate.in_graph);
-          if (rank_ == 0) std::printf("%s %zu %s %.3f\n", call.name, bytes, candidate.name, time);
-          std::fflush(stdout);
-        }
-      }
-    }
-  } catch (const std::exception& error) {
-    Quit(error.what());
-  }
-
-  // This communicator carries the unique id, the barriers and the times. It never touches a GPU.
-  const yali::Communicator host_ = yali::Communicator::FromEnv(yali::Config(YALI_DEVICE_HOST));
-  const uint32_t rank_ = host_.rank();
-  const uint32_t ranks_ = host_.size();
   const Nccl nccl_;
-  const std::vector<size_t> sizes_;
-  const size_t max_bytes_;
-  const bool own_gpus_;
-  const int ordinal_;
-  const std::unique_ptr<yali::tools::Device> device_ = yali::tools::OpenDevice(ordinal_);
-  const yali::tools::Memory ordinary_send_ = device_->Allocate(max_bytes_);
-  const yali::tools::Memory ordinary_recv_ = device_->Allocate(max_bytes_);
-  const yali::tools::Memory wrong_ = device_->Allocate(sizeof(int64_t));
-  float* send_ = reinterpret_cast<float*>(ordinary_send_.get());
-  float* recv_ = reinterpret_cast<float*>(ordinary_recv_.get());
-  uint32_t seed_ = 0;
 };
 
 }  // namespace

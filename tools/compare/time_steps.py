@@ -128,43 +128,39 @@ class Benchmark:
 
         return step, check
 
-    def time(self, step: Callable[[], object], steps: int) -> float:
-        """Returns the median time of a step, in microseconds, on the rank where that is longest."""
-        times = []
-        for _ in range(steps):
-            dist.barrier()
-            start = time.perf_counter()
-            step()
-            if self.device.type == "cuda":
-                torch.cuda.synchronize()
-            times.append(time.perf_counter() - start)
-        median = torch.tensor(statistics.median(times[WARM_UP_STEPS:]) * 1e6)
-        dist.all_reduce(median, dist.ReduceOp.MAX)
-        return float(median)
+    def time(self, step: Callable[[], object]) -> float:
+        dist.barrier()
+        start = time.perf_counter()
+        step()
+        if self.device.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter() - start
 
-    def run(self, backend: str, steps: int) -> None:
-        if backend in BACKEND_MODULES:
+    def run(self, backends: list[str], steps: int) -> None:
+        """The backends take turns, so that a change in the machine's speed affects them all alike."""
+        for backend in BACKEND_MODULES.keys() & backends:
             importlib.import_module(BACKEND_MODULES[backend])
-        group = dist.new_group(backend=backend)
+        groups = [dist.new_group(backend=backend) for backend in backends]
         for make in self.ddp, self.fsdp, self.decode:
-            step, check = make(group)
-            microseconds = self.time(step, steps)
-            if self.rank == 0:
-                print(make.__name__, 0, backend, f"{microseconds:.1f}", flush=True)
-            if backend != "fake":
-                check()
+            workloads = [make(group) for group in groups]
+            rounds = [[self.time(step) for step, _ in workloads] for _ in range(steps)]
+            medians = torch.tensor([statistics.median(times) for times in zip(*rounds[WARM_UP_STEPS:], strict=True)])
+            dist.all_reduce(medians, dist.ReduceOp.MAX)
+            for backend, seconds, (_, check) in zip(backends, medians.tolist(), workloads, strict=True):
+                if self.rank == 0:
+                    print(make.__name__, 0, backend, f"{seconds * 1e6:.1f}", flush=True)
+                if backend != "fake":
+                    check()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("where", choices=["shared", "own", "host"], help="GPU 0, a GPU each, or none")
     parser.add_argument("backends", nargs="+")
-    parser.add_argument("--steps", type=int, choices=range(WARM_UP_STEPS + 1, 101), default=9, metavar="3..100")
+    parser.add_argument("--steps", type=int, choices=range(WARM_UP_STEPS + 1, 101), default=23, metavar="3..100")
     parser.add_argument("--small", action="store_true", help="a tiny model, to see that it works")
     options = parser.parse_args()
-    benchmark = Benchmark(options.where, options.small)
-    for backend in options.backends:
-        benchmark.run(backend, options.steps)
+    Benchmark(options.where, options.small).run(options.backends, options.steps)
     dist.barrier()
     dist.destroy_process_group()
 
