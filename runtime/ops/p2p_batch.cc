@@ -116,7 +116,8 @@ Status OrderInPlace(std::vector<TransferEnd>& transfers) {
 }
 
 // Numbers the lanes, and chooses the chunk size. The more lanes stage, the smaller their chunks are, so that all the
-// rings together stay in the cache. Below one tile for each data warp, the passes would cost more than the cache saves.
+// rings together stay in the cache. A chunk still has at least one tile for each data warp, because smaller ones would
+// need so many steps that their flags cost more than the cache saves.
 void CountLanes(P2pBatch& batch, int rank, const P2pTuning& tuning) {
   uint64_t sending_lanes = 0;
   for (PeerOps& peer_ops : batch.peer_ops) {

@@ -19,7 +19,7 @@ enum class PeerAccess : uint8_t {
 
 enum class TunedAlgorithm : uint8_t { kBuiltIn, kOneShot, kOneShotPull, kTwoShot, kRing };
 
-// A rule is a wish. runtime/algorithms/tuned.cc limits it to what the scratch and the GPU have room for.
+// A rule may ask for more than the scratch or the GPU has room for. runtime/algorithms/tuned.cc then reduces it to fit.
 struct TuningRule {
   uint64_t max_bytes = ~uint64_t{0};
   TunedAlgorithm algorithm = TunedAlgorithm::kBuiltIn;

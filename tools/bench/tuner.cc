@@ -23,10 +23,10 @@ namespace {
 constexpr double kNotTimed = std::numeric_limits<double>::infinity();
 // Each search around the best rule so far changes one parameter.
 constexpr size_t kRefinements = 2;
-// This many of the best rules meet the present one and the built-in one in the final.
-constexpr size_t kFinalists = 2;
-constexpr size_t kFinalRounds = kFinalists + 2;
-// A rule replaces an earlier one of the final only if its time is below this fraction, since a smaller gain may be
+// This many of the best rules are compared with the present rule and the built-in one in the last stage.
+constexpr size_t kBestRules = 2;
+constexpr size_t kLastStageRounds = kBestRules + 2;
+// A rule replaces an earlier one of the last stage only if its time is below this fraction, since a smaller gain may be
 // noise.
 constexpr double kMustBeat = 0.97;
 
@@ -40,8 +40,8 @@ struct Search {
   const Collective* collective;
   size_t bytes;
   std::vector<Timed> tried{};  // From the fastest to the slowest, between stages.
-  // The rules that the present stage times. In the final, the first is the present rule, and the second the built-in
-  // one.
+  // The rules that the present stage times. In the last stage, the first is the present rule, and the second the
+  // built-in one.
   std::vector<Timed> stage{};
 
   const Timed& Winner() const {
@@ -68,8 +68,8 @@ class Tuner {
       for (const Rule& rule : FirstCandidates(search.bytes, on_gpu_)) search.stage.push_back({rule});
     }
     // A host's times vary far more than a GPU's.
-    const size_t finals = on_gpu_ ? 2 : 10;
-    rounds_ = StageRounds() + kRefinements * kMaxVariations + finals * kFinalRounds;
+    const size_t last_stage_passes = on_gpu_ ? 2 : 10;
+    rounds_ = StageRounds() + kRefinements * kMaxVariations + last_stage_passes * kLastStageRounds;
     RunStage(StageRounds(), false);
     for (size_t refinement = 0; refinement < kRefinements; ++refinement) {
       for (Search& search : searches_) {
@@ -84,10 +84,10 @@ class Tuner {
       EndStage(search);
       search.stage.push_back({RuleFor(present, search.collective->name, search.bytes)});
       search.stage.push_back({Rule()});
-      for (size_t index = 0; index < std::min(kFinalists, search.tried.size()); ++index)
+      for (size_t index = 0; index < std::min(kBestRules, search.tried.size()); ++index)
         search.stage.push_back({search.tried[index].rule});
     }
-    for (size_t pass = 0; pass < finals; ++pass) RunStage(kFinalRounds, true);
+    for (size_t pass = 0; pass < last_stage_passes; ++pass) RunStage(kLastStageRounds, true);
     return TableOf([](const Search& search) { return search.Winner().rule; });
   }
 
@@ -139,24 +139,24 @@ class Tuner {
   }
 
   // A timing lasts about a millisecond, or one call if that is longer.
-  BenchOptions TimingOf(size_t bytes, bool final) const {
+  BenchOptions TimingOf(size_t bytes, bool last_stage) const {
     BenchOptions timing;
     timing.calls = static_cast<int>(std::clamp<size_t>((on_gpu_ ? 64 << 20 : 4 << 20) / bytes, 1, on_gpu_ ? 32 : 512));
     timing.calls_per_graph = on_gpu_ ? timing.calls : 0;
     timing.warmup_calls = timing.calls;
-    timing.repeats = final ? 7 : 3;
+    timing.repeats = last_stage ? 7 : 3;
     return timing;
   }
 
-  void RunStage(size_t rounds, bool final) {
+  void RunStage(size_t rounds, bool last_stage) {
     for (size_t round = 0; round < rounds; ++round) {
-      if (round < StageRounds()) RunRound(round, final);
+      if (round < StageRounds()) RunRound(round, last_stage);
       ShowProgress(++rounds_done_);
     }
   }
 
-  // In the final, every rule's result is also checked bit for bit.
-  void RunRound(size_t round, bool final) {
+  // In the last stage, every rule's result is also checked bit for bit.
+  void RunRound(size_t round, bool last_stage) {
     const Communicator comm = InitWith(
         TableOf([&](const Search& search) { return round < search.stage.size() ? search.stage[round].rule : Rule(); }));
     const Workload workload(comm, options_.buffers, options_.types[0], options_.ops[0].id, options_.sizes.back());
@@ -165,9 +165,9 @@ class Tuner {
       if (round >= search.stage.size()) continue;
       Timed& timed = search.stage[round];
       const CheckedCall call(workload, *search.collective, search.bytes, false, *options_.root);
-      if (final) call.Prepare();
-      timed.seconds = std::min(timed.seconds, TimeCall(TimingOf(search.bytes, final), host_comm_, comm, call));
-      if (final && host_comm_.Sum(call.CountWrong()) != 0) {
+      if (last_stage) call.Prepare();
+      timed.seconds = std::min(timed.seconds, TimeCall(TimingOf(search.bytes, last_stage), host_comm_, comm, call));
+      if (last_stage && host_comm_.Sum(call.CountWrong()) != 0) {
         Fail("{} of {} gave a wrong result with {}", search.collective->name, FormatBytes(search.bytes),
              Describe(timed.rule));
       }
