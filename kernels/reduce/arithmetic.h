@@ -42,15 +42,18 @@ struct Reduction {
     return Add(total, term);
   }
 
-  YALI_PORTABLE static T Finish(Total total, [[maybe_unused]] int sources) {
-    if constexpr (kOp == RedOp::kAvg) {
-      // The division uses the promoted type, since an 8-bit type may not hold the number of ranks.
-      total = static_cast<Total>(total / static_cast<decltype(+total)>(sources));
-    }
+  // Returns the result before it is rounded to T.
+  YALI_PORTABLE static Total Unrounded(Total total, [[maybe_unused]] int sources) {
+    // The division uses the promoted type, since an 8-bit type may not hold the number of ranks.
+    if constexpr (kOp == RedOp::kAvg) return static_cast<Total>(total / static_cast<decltype(+total)>(sources));
+    return total;
+  }
+
+  YALI_PORTABLE static T Finish(Total total, int sources) {
     if constexpr (std::is_arithmetic_v<T>) {
-      return total;
+      return Unrounded(total, sources);
     } else {
-      return NarrowFrom<T>(total);
+      return NarrowFrom<T>(Unrounded(total, sources));
     }
   }
 

@@ -62,6 +62,12 @@ YALI_PORTABLE T NarrowFrom(float value) {
   return T::PortableNarrow(value);
 }
 
+// Rounds two values to a 16-bit type, and returns the first in the low half of the result.
+template <typename T>
+YALI_PORTABLE uint32_t NarrowPair(float first, float second) {
+  return NarrowFrom<T>(first).bits | uint32_t{NarrowFrom<T>(second).bits} << 16U;
+}
+
 // The GPU has an instruction for most of the conversions.
 #ifdef __CUDA_ARCH__
 template <>
@@ -89,6 +95,20 @@ YALI_PORTABLE Bfloat16 NarrowFrom(float value) {
   uint16_t bits;
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return {bits};
+}
+
+template <>
+YALI_PORTABLE uint32_t NarrowPair<Float16>(float first, float second) {
+  uint32_t pair;
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  return pair;
+}
+
+template <>
+YALI_PORTABLE uint32_t NarrowPair<Bfloat16>(float first, float second) {
+  uint32_t pair;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  return pair;
 }
 #endif
 

@@ -27,10 +27,16 @@ struct RmsNormMath {
   YALI_PORTABLE static float Widen(T value) { return Sum::Term(value, 0); }
   YALI_PORTABLE static T Round(float value) { return Sum::Finish(value, 1); }
 
-  YALI_PORTABLE static T AddResidual(T sum, T residual) { return Round(Widen(sum) + Widen(residual)); }
+  // The kernels round these two results themselves, a whole word at a time.
+  YALI_PORTABLE static float UnroundedResidual(T sum, T residual) { return Widen(sum) + Widen(residual); }
+  YALI_PORTABLE static float UnroundedNorm(T residual, float factor, T weight) {
+    return Widen(residual) * factor * Widen(weight);
+  }
+
+  YALI_PORTABLE static T AddResidual(T sum, T residual) { return Round(UnroundedResidual(sum, residual)); }
   YALI_PORTABLE static float Square(T residual) { return Widen(residual) * Widen(residual); }
   YALI_PORTABLE static T Normalize(T residual, float factor, T weight) {
-    return Round(Widen(residual) * factor * Widen(weight));
+    return Round(UnroundedNorm(residual, factor, weight));
   }
   YALI_PORTABLE static Float8e4m3 Quantize(T normed, float inverse_scale) {
     return NarrowFrom<Float8e4m3>(Widen(normed) * inverse_scale);
@@ -51,12 +57,10 @@ YALI_PORTABLE void VisitNormType(DataType type, const Visitor& visit) {
   visit(float{});
 }
 
-// Calls `visit` with the Reduction of an all-reduce with a norm. Unlike VisitReduction, it compiles only those six.
-template <typename Visitor>
-YALI_PORTABLE void VisitNormReduction(const CollectiveOp& call, const Visitor& visit) {
-  VisitNormType(call.type, [&]<typename T>(T) {
-    call.op == RedOp::kTreeSum ? visit(Reduction<T, RedOp::kTreeSum>{}) : visit(Reduction<T, RedOp::kSum>{});
-  });
+// Calls `visit` with the Reduction of an all-reduce with a norm. Unlike VisitOp, it compiles only the two sums.
+template <typename T, typename Visitor>
+YALI_PORTABLE void VisitNormOp(RedOp op, const Visitor& visit) {
+  op == RedOp::kTreeSum ? visit(Reduction<T, RedOp::kTreeSum>{}) : visit(Reduction<T, RedOp::kSum>{});
 }
 
 }  // namespace yali

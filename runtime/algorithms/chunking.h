@@ -53,9 +53,9 @@ struct SlicedPlan {
     return access != PeerAccess::kWrite && plan.from.ranks == Pick::kRow && plan.to.ranks == Pick::kAll;
   }
 
-  // Returns whether nothing is written back to the staging buffer, as in a reduce-scatter. Such a call gains more from
-  // large chunks than from staying in the cache.
-  bool ReadsOnce() const { return Pulls() || plan.to.ranks == Pick::kRow; }
+  // Returns whether results pass through the staging buffers too, as in an all-reduce. Such a call gains most from
+  // staying in the cache. A reduce-scatter, or an all-gather that pulls, gains more from large chunks and many lanes.
+  bool StagesResults() const { return !Pulls() && plan.to.ranks != Pick::kRow; }
 
   // Gives each lane one chunk, or several if that chunk would be larger than `max_chunk_bytes`.
   AlgorithmChoice Choose(Protocol protocol, uint64_t max_chunk_bytes) const {

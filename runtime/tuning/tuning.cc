@@ -29,28 +29,37 @@ Tuning ForHost(uint64_t ranks) {
 }
 
 // For ranks that share a GPU as threads or under MPS. Co-resident launches leave most of the GPU free, so that several
-// communicators fit at once. A GPU completes only a few dozen fences a microsecond, so the ring has few lanes, with the
-// largest chunks that stay in the cache.
+// communicators fit at once. Each step of a ring costs a fence, and a GPU completes only about 20 of those a
+// microsecond for 2 ranks, and 11 for 8. So the ring has few lanes, with the largest chunks that stay in the cache.
 Tuning ForSharedGpu(uint64_t ranks, const Placement& placement) {
   const uint32_t thread_blocks = 2 * placement.multiprocessors / placement.most_sharing;
-  return {.one_shot_max_bytes = std::min(512 * kKiB, 2 * kMiB / ranks) / ranks,
+  const auto dynamic_grid_lanes = std::clamp<uint32_t>(thread_blocks / 2, 1U, 132U);
+  // The GridBudget gives one communicator at most half of seven eighths of the GPU.
+  const auto wide_lanes = std::clamp<uint32_t>(placement.multiprocessors * 7 / 8 / placement.most_sharing, 1U, 132U);
+  // The LL buffers for these sizes take at most 3 MiB, which an idle communicator holds too.
+  return {.one_shot_max_bytes = std::min(kMiB, 4 * kMiB / ranks / ranks),
           .one_shot_lane_bytes = 2 * kKiB,
-          .one_shot_buffer_bytes = 2 * kMiB / ranks,
+          .one_shot_buffer_bytes = ranks == 2 ? 2 * kMiB : 2 * kMiB / ranks,
           .ll_packets = true,
           .pull_max_bytes = std::min(2 * kMiB, 64 * kMiB / ranks / ranks / ranks),
           .pull_buffer_bytes = 2 * kMiB + 64 * kKiB,
           .staging_bytes = 32 * kMiB,
-          .two_shot_max_bytes = 24 * kMiB / ranks,
-          .ring_chunk_bytes = std::max(RoundUp(60 * kKiB / ranks, 512), kReduceIterationBytes),
-          .pull_chunk_bytes = 60 * kKiB,
+          .two_shot_max_bytes = 32 * kMiB / ranks,
+          .ring_chunk_bytes = (ranks <= 2   ? 3
+                               : ranks <= 4 ? 2
+                                            : 1) *
+                              kReduceIterationBytes,
+          .pull_chunk_bytes = 4 * kReduceIterationBytes,
+          .reduce_chunk_bytes = (ranks <= 2 ? 4 : 2) * kReduceIterationBytes,
           .zero_copy_chunk_bytes = kNever,
           .lane_bytes = 2 * kKiB,
           .dynamic_grid_min_bytes = 16 * kMiB / ranks,
           // With no more than 38, the GridBudget has room for the full grids of two communicators of two ranks.
           .co_resident_lanes = std::clamp<uint32_t>(thread_blocks / 5, 1U, 38U),
-          .dynamic_grid_lanes = std::clamp<uint32_t>(thread_blocks / 2, 1U, 132U),
-          // The GridBudget gives one communicator at most half of seven eighths of the GPU.
-          .wide_lanes = std::clamp<uint32_t>(placement.multiprocessors * 7 / 8 / placement.most_sharing, 1U, 132U)};
+          .dynamic_grid_lanes = dynamic_grid_lanes,
+          .wide_lanes = wide_lanes,
+          .ring_lanes = ranks <= 4 ? wide_lanes : std::max(wide_lanes * 7 / 8, 1U),
+          .zero_copy_thread_blocks = 2 * dynamic_grid_lanes};
 }
 
 // For GPUs that NVLink joins. These numbers come from the cost model in tests/runtime/algorithms, and have not been
@@ -228,6 +237,7 @@ Tuning ChooseTuning(const Placement& placement, int ranks, ForcedAlgorithm force
     tuning.one_shot_buffer_bytes =
         RoundUp(2 * std::min(LargestOneShot(tuning), tuning.one_shot_buffer_bytes / 2), kGpuCacheLine);
   }
+  // A GPU rank needs no LL buffers for itself, and the fused norm's packets take less than that room.
   const uint64_t one_shot_buffers = placement.kind == PlacementKind::kHost ? 2 : 2 * ranks;
   tuning.one_shot_buffer_bytes =
       std::min(tuning.one_shot_buffer_bytes, scratch_bytes / 4 / one_shot_buffers) / kGpuCacheLine * kGpuCacheLine;

@@ -41,18 +41,21 @@ struct Tuning {
   uint64_t one_shot_buffer_bytes = 0;  // The room for one sender's one-shot data. It limits YALI_ALGO=one-shot too.
   // Whether that room holds a plan's block as LL packets, as on a GPU. Otherwise it holds the sender's whole input.
   bool ll_packets = false;
-  uint64_t pull_max_bytes = 0;          // A call up to this size is a one-shot pull, if it fits in a pull buffer.
-  uint64_t pull_buffer_bytes = 0;       // The size of each of a rank's two pull buffers.
-  uint64_t staging_bytes = 0;           // The size of a rank's staging buffer.
-  uint64_t two_shot_max_bytes = 0;      // A call above this size uses the ring.
-  uint64_t ring_chunk_bytes = 0;        // The ring's largest chunk.
-  uint64_t pull_chunk_bytes = 0;        // The same for a plan that SlicedPlan::ReadsOnce.
-  uint64_t zero_copy_chunk_bytes = 0;   // The most that a lane reduces between two checks of the abort flag.
-  uint64_t lane_bytes = 0;              // A call gets one lane for each this many bytes that a rank reduces.
-  uint64_t dynamic_grid_min_bytes = 0;  // From this size, a call may have more than `co_resident_lanes` lanes.
-  uint32_t co_resident_lanes = 1;       // The most lanes whose thread blocks are sure to be resident together.
-  uint32_t dynamic_grid_lanes = 1;      // The most lanes of any call.
-  uint32_t wide_lanes = 1;              // The most lanes of a kernel that IsWide.
+  uint64_t pull_max_bytes = 0;      // A call up to this size is a one-shot pull, if it fits in a pull buffer.
+  uint64_t pull_buffer_bytes = 0;   // The size of each of a rank's two pull buffers.
+  uint64_t staging_bytes = 0;       // The size of a rank's staging buffer.
+  uint64_t two_shot_max_bytes = 0;  // A call above this size uses the ring.
+  uint64_t ring_chunk_bytes = 0;    // The ring's largest chunk.
+  uint64_t pull_chunk_bytes = 0;    // The same for a plan that is not SlicedPlan::StagesResults.
+  uint64_t reduce_chunk_bytes = ~uint64_t{0};  // If such a plan reduces, its chunks are at most this too.
+  uint64_t zero_copy_chunk_bytes = 0;          // The most that a lane reduces between two checks of the abort flag.
+  uint64_t lane_bytes = 0;                     // A call gets one lane for each this many bytes that a rank reduces.
+  uint64_t dynamic_grid_min_bytes = 0;         // From this size, a call may have more than `co_resident_lanes` lanes.
+  uint32_t co_resident_lanes = 1;              // The most lanes whose thread blocks are sure to be resident together.
+  uint32_t dynamic_grid_lanes = 1;             // The most lanes of any call.
+  uint32_t wide_lanes = 1;                     // The most lanes of a kernel that IsWide.
+  uint32_t ring_lanes = UINT32_MAX;      // The most lanes of a built-in ring whose plan SlicedPlan::StagesResults.
+  uint32_t zero_copy_thread_blocks = 1;  // The size of a dynamic grid whose rank stages nothing.
   PeerAccess two_shot_access = PeerAccess::kReadWrite;
   PeerAccess ring_access = PeerAccess::kReadWrite;
   int leaders = 0;         // The number of leaders, or 0 where every rank runs its own kernels.
@@ -60,6 +63,11 @@ struct Tuning {
   ForcedAlgorithm forced{};
   P2pTuning p2p{};
   TuningTable table{};  // Its rules take precedence over the thresholds above.
+
+  // Returns how much of each LL buffer exists twice. See LLLayout.
+  uint64_t AlternatingBytes(int ranks) const {
+    return ranks == 2 ? Least(one_shot_buffer_bytes, uint64_t{1} << 20U) : one_shot_buffer_bytes;
+  }
 };
 
 // `scratch_bytes` is what a rank may use for its one-shot, pull and staging buffers together. A forced algorithm

@@ -62,6 +62,45 @@ TEST_P(CollectivesTest, EachRankMultipliesByItsOwnScalar) {
   });
 }
 
+using BackToBackTest = RanksTest;
+YALI_TEST_IN(BackToBackTest, Where::kHost, Where::kGpu, Where::kGpuThreads);
+
+// On a GPU, successive calls of these sizes share the rest of one LL buffer. A broadcast's root can be a call ahead.
+TEST_P(BackToBackTest, CallsOfTwoRanksDoNotOverwriteEachOthersData) {
+  Run(2, [](Rank& rank) {
+    constexpr size_t kCount = kMiB / sizeof(uint32_t);
+    const Comm comm = rank.Init();
+    char* buffer = rank.Allocate(MemoryKind::kOrdinary, kMiB);
+    std::array<std::vector<uint32_t>, 2> values{std::vector<uint32_t>(kCount), std::vector<uint32_t>(kCount)};
+    for (uint32_t i = 0; i < kCount; ++i) {
+      values[0][i] = 3 * i;
+      values[1][i] = 7 * i + 1;
+    }
+    rank.Copy(buffer, values[rank.rank()].data(), kMiB);
+    rank.Meet();
+    std::vector<std::tuple<size_t, int, bool>> calls;
+    // The counts grow, so that each call meets elements in which the ranks still differ.
+    for (size_t call = 0, count = kCount - 24 * 5000; count <= kCount; ++call, count += 5000) {
+      const int root = static_cast<int>(call / 3 % 2);
+      const bool sums = call % 3 == 0;
+      if (call % 5 == static_cast<size_t>(rank.rank())) Sleep(0.001);
+      ASSERT_EQ(sums ? yaliAllReduce(buffer, buffer, count, yaliUint32, yaliSum, comm.get(), rank.stream())
+                     : yaliBroadcast(buffer, buffer, count, yaliUint32, root, comm.get(), rank.stream()),
+                yaliSuccess);
+      calls.emplace_back(count, root, sums);
+    }
+    for (const auto& [count, root, sums] : calls) {
+      for (size_t i = 0; i < count; ++i)
+        values[0][i] = values[1][i] = sums ? values[0][i] + values[1][i] : values[root][i];
+    }
+    ASSERT_TRUE(Gave(rank.Outcome(yaliSuccess, comm.get()), comm.get()));
+    std::vector<uint32_t> result(kCount);
+    rank.Copy(result.data(), buffer, kMiB);
+    EXPECT_TRUE(result == values[0]);
+    rank.Meet();
+  });
+}
+
 TEST_P(CollectivesTest, RanksThatDifferInTheRootOrTheCallAllFail) {
   Run(3, [](Rank& rank) {
     char* buffer = rank.Allocate(MemoryKind::kOrdinary, 4096);

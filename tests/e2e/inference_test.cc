@@ -26,7 +26,7 @@ void TryEveryNormShape(Rank& rank) {
                                     {yaliFloat32, 1001},
                                     {yaliBfloat16, 16384},
                                     {yaliFloat32, 16384}}) {
-    for (const size_t rows : {0, 1, 4, 29, 130, 1500}) {
+    for (const size_t rows : {0, 1, 4, 29, 60, 130, 1500}) {
       if (3 * rows * width * tools::kElementTypes[type].bytes > most_bytes || (kSanitized && width > 4096)) continue;
       const yaliRedOp_t op = ++seed % 2 == 0 ? yaliSum : yaliTreeSum;
       RunAndCheck(context,
@@ -46,7 +46,7 @@ void TryEveryCapacity(Rank& rank) {
   const OperationContext context{rank, comm.get(), bench, 0, most_bytes};
   uint64_t seed = 0;
   for (const size_t width : {3, 256}) {
-    for (const size_t bytes : {size_t{0}, size_t{5000}, size_t{300'000}, most_bytes}) {
+    for (const size_t bytes : {size_t{0}, size_t{5000}, size_t{300'000}, kMiB, most_bytes}) {
       const Trial trial = Trial{bytes / 2 / width, yaliBfloat16, yaliSum, ++seed}.Shuffled(rank.rank());
       std::function<void(yaliStream_t)> graph;
       for (uint64_t replay = 0; replay < 3; ++replay) {
@@ -113,10 +113,13 @@ using InferenceTest = RanksTest;
 YALI_TEST_IN(InferenceTest, Where::kHost, Where::kGpu, Where::kGpuThreads);
 
 TEST_P(InferenceTest, ANormOfAnyShapeMatchesTheReference) {
-  for (const int size : {2, 5}) Run(AsThreads() ? size - 1 : size, TryEveryNormShape);
+  for (const int size : {2, AsThreads() ? 4 : 5}) Run(size, TryEveryNormShape);
+  if (AsThreads()) Run(1, TryEveryNormShape);
 }
 
-TEST_P(InferenceTest, DeviceCountsAreReadEachTimeTheCallRuns) { Run(3, TryEveryCapacity); }
+TEST_P(InferenceTest, DeviceCountsAreReadEachTimeTheCallRuns) {
+  for (const int size : {2, 3}) Run(size, TryEveryCapacity);
+}
 TEST_P(InferenceTest, CountsThatDoNotFitFailAllRanksAndWriteNothingOutOfBounds) { Run(3, TryCountsThatDoNotFit); }
 
 TEST_P(InferenceTest, ATreeSumHasTheSameBitsOnAnyPowerOfTwoOfRanks) {

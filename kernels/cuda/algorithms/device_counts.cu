@@ -52,30 +52,28 @@ __device__ bool FailUnlessFit(const SpinView& view, const PeerSync& sync, const 
   return blocks.fit;
 }
 
-// Finds the block in which a byte of a small buffer lies. A whole warp calls it, each thread with its own `at`.
+// Says in which rank's block a byte of a small buffer lies, and where in it.
 struct Place {
-  __device__ Place(const Blocks& blocks, uint32_t at) : within(at) {
-    const auto own_end = static_cast<uint32_t>(blocks.offset + blocks.bytes);
-#pragma unroll
-    for (int i = 0; i < kMaxPeers - 1; ++i) {
-      const uint32_t end = __shfl_sync(kWholeWarp, own_end, i);
-      if (at < end) continue;
-      rank = i + 1;
-      within = at - end;
-    }
-  }
-
-  int rank = 0;
+  int rank;
   uint32_t within;
 };
 
-// Calls `function(at, present)` on the whole warp for each of its words of `blocks`, until that returns false.
-template <typename Function>
+// Calls `function(at, place, present)` on the whole warp for each of its words of `blocks`, until that returns false.
+template <typename Shape, typename Function>
 __device__ __forceinline__ void ForEachWord(const Blocks& blocks, const Function& function) {
-  const uint32_t end = __shfl_sync(kWholeWarp, static_cast<uint32_t>(blocks.offset + blocks.bytes), kWarp - 1);
+  static_assert(Shape::kSegments == 1);
+  using Transfer = LLTransfer<Shape>;
+  const auto own_end = static_cast<uint32_t>(blocks.offset + blocks.bytes);
+  const uint32_t end = __shfl_sync(kWholeWarp, own_end, kWarp - 1);
 #pragma unroll 1
-  for (uint32_t at = LLTransfer::First(); at - threadIdx.x % kWarp * kWordBytes < end; at += LLTransfer::Stride()) {
-    if (!function(at, at < end)) return;
+  for (uint32_t at = Transfer::First(); at - threadIdx.x % kWarp * kWordBytes < end; at += Transfer::Stride()) {
+    Place place{0, at};
+#pragma unroll
+    for (int rank = 0; rank < Shape::kRanks - 1; ++rank) {
+      const uint32_t block_end = __shfl_sync(kWholeWarp, own_end, rank);
+      if (at >= block_end) place = {rank + 1, at - block_end};
+    }
+    if (!function(at, place, at < end)) return;
   }
 }
 
@@ -100,36 +98,41 @@ __device__ bool ExchangeCounts(const SpinView& view, const CollectiveOp& call, u
   return true;
 }
 
-// Every row consists of whole words. `aligned` says whether this rank's buffers begin on one.
+// Every row consists of whole words. Shape::kWholeWords says whether this rank's buffers begin on one.
+template <typename Shape>
 __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
-    CountsOneShotKernel(const __grid_constant__ SpinView view, const __grid_constant__ CollectiveOp call,
-                        bool aligned) {
+    CountsOneShotKernel(const __grid_constant__ SpinView view, const __grid_constant__ CollectiveOp call) {
   __shared__ uint64_t received_counts[kWarp];
   SpinState& state = *view.state;
   const int rank = view.gpu.rank;
   const bool moves_data = threadIdx.x >= kWarp;
   const auto load = [&](uint32_t at) {
-    return aligned ? BitCast<uint64_t>(__ldcg(reinterpret_cast<const uint2*>(call.send + at)))
-                   : LoadBytes(call.send + at, kWordBytes);
+    return Shape::kWholeWords ? LoadWord(call.send + at) : LoadBytes(call.send + at, kWordBytes);
   };
   AwaitPreviousKernel();
-  // The whole capacity may be read, so the load of the first word need not wait for the counts.
-  const uint32_t first = LLTransfer::First();
+  // The whole capacity may be read, so the loads of the first two words need not wait for the counts.
+  const uint32_t first = LLTransfer<Shape>::First();
+  const uint32_t second = first + LLTransfer<Shape>::Stride();
   const uint64_t first_word = moves_data && first < call.plan.block_bytes ? load(first) : 0;
+  const uint64_t second_word = moves_data && second < call.plan.block_bytes ? load(second) : 0;
   const uint64_t count = LoadSendCount(view, call);
   const uint64_t epoch = LoadRelaxed(&state.epoch_counter) >> kEpochShift;
   bool failed = AnyThread(LoadRelaxed(&state.failed) != 0);
   const Blocks sent(call.counts, count);
+  const auto push = [&](LLPart part) {
+    ForEachWord<Shape>(sent, [&](uint32_t at, Place place, bool present) {
+      if (!present || place.rank == rank || Shape::Alternates(view, place.within) != (part == LLPart::kFirstPart))
+        return true;
+      const uint64_t word = at == first ? first_word : at == second ? second_word : load(at);
+      StoreLLPacket(PacketAt<Shape>(view, LLBufferOf(view, place.rank, rank), epoch, place.within),
+                    {word, EpochFlag(epoch)});
+      return true;
+    });
+  };
   if (!moves_data) {
     failed = failed || !ExchangeCounts(view, call, epoch, count, sent, received_counts);
   } else if (!failed && sent.fit) {
-    ForEachWord(sent, [&](uint32_t at, bool present) {
-      const Place place(sent, at);
-      if (!present) return true;
-      StoreLLPacket(PacketAt(view, epoch, place.rank, rank, place.within),
-                    {at == first ? first_word : load(at), EpochFlag(epoch)});
-      return true;
-    });
+    push(LLPart::kFirstPart);
   }
   if (__syncthreads_or(failed ? 1 : 0) != 0) return;
   AllowNextKernel();
@@ -138,17 +141,22 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
     if (blockIdx.x == 0) PeerSync(view, call.header.signature, epoch, 0).Await(Flag::kGating, kFinished);
     return;
   }
+  if (AnyThread(sent.bytes != 0 && !Shape::Alternates(view, sent.bytes - 1))) push(LLPart::kRest);
+
   const Blocks received(call.counts, received_counts[threadIdx.x % kWarp]);
-  ForEachWord(received, [&](uint32_t at, bool present) {
-    const Place place(received, at);
-    LLPacket packet{0, EpochFlag(epoch)};
+  const uint32_t own_offset = __shfl_sync(kWholeWarp, static_cast<uint32_t>(sent.offset), rank);
+  ForEachWord<Shape>(received, [&](uint32_t at, Place place, bool present) {
+    const bool own = present && place.rank == rank;
+    LLPacket packet{own ? load(own_offset + place.within) : 0, EpochFlag(epoch)};
     const auto poll = [&] {
-      if (present) packet = LoadLLPacket(PacketAt(view, epoch, rank, place.rank, place.within));
+      if (present && !own) {
+        packet = LoadLLPacket(PacketAt<Shape>(view, LLBufferOf(view, rank, place.rank), epoch, place.within));
+      }
       return OrOverWarp(packet.flag == EpochFlag(epoch) ? 0 : RankBit(place.rank));
     };
     if (!SpinUntil({&view, epoch, call.header.signature, true}, true, poll)) return false;
-    if (present && aligned) __stcg(reinterpret_cast<uint2*>(call.recv + at), BitCast<uint2>(packet.data));
-    if (present && !aligned) StoreBytes(call.recv + at, kWordBytes, packet.data);
+    if (!present) return true;
+    Shape::kWholeWords ? StoreWord(call.recv + at, packet.data) : StoreBytes(call.recv + at, kWordBytes, packet.data);
     return true;
   });
 }
@@ -305,14 +313,20 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
 }  // namespace
 
 cudaError_t LoadDeviceCountsKernels(SpinView& view) {
-  return LoadKernels(&view.overlaps, CountsOneShotKernel, CountsPullKernel);
+  const cudaError_t error = VisitShortShape(
+      view, [&]<typename Shape>(Shape) { return LoadKernels(&view.overlaps, CountsOneShotKernel<Shape>); });
+  return error != cudaSuccess ? error
+                              : LoadKernels(&view.overlaps, CountsOneShotKernel<UnalignedShape>, CountsPullKernel);
 }
 
 cudaError_t LaunchCountsOneShot(const SpinView& view, const CollectiveOp& call, cudaStream_t stream) {
   const bool aligned =
       (reinterpret_cast<uintptr_t>(call.send) | reinterpret_cast<uintptr_t>(call.recv)) % kWordBytes == 0;
-  return LaunchKernel(CountsOneShotKernel, OneShotGrid(view, call.schedule.lanes, call.plan.block_bytes, stream), view,
-                      call, aligned);
+  const auto launch = [&]<typename Shape>(Shape) {
+    const Grid grid = OneShotGrid(view, call.schedule.lanes, call.plan.block_bytes, Shape::kSpanBytes, stream);
+    return LaunchKernel(CountsOneShotKernel<Shape>, grid, view, call);
+  };
+  return aligned ? VisitShortShape(view, launch) : launch(UnalignedShape{});
 }
 
 cudaError_t LaunchCountsPull(const SpinView& view, const CollectiveOp& call, cudaStream_t stream) {

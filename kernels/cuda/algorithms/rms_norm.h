@@ -12,8 +12,9 @@
 
 namespace yali {
 
-// The norm alone, for rows of any width and alignment whose sums are in `norm.x`. Set `overlaps` only directly after
-// the spinning kernel of the all-reduce, if that was launched so too: see launch.cuh.
+// The norm alone, for rows of any width and alignment whose sums are in `norm.x`. `overlaps` asks for programmatic
+// dependent launch (launch.cuh). Set it only if the previous kernel on the stream is the all-reduce's spinning kernel,
+// and SpinView::overlaps is set.
 cudaError_t LoadRmsNormKernels();
 cudaError_t LaunchRmsNorm(const RmsNorm& norm, cudaStream_t stream, bool overlaps = false);
 

@@ -1,5 +1,5 @@
-// The fused all-reduce and norm for many rows. A chunk is a run of whole rows. Each rank sums one slice of it for all
-// ranks, and then normalises the whole chunk where the sums have arrived, so that nothing is unstaged.
+// The fused all-reduce and norm for many rows. A chunk is a run of whole rows. Each rank sums one slice of it into its
+// own staging buffer, and then normalises the whole chunk straight from all ranks' slices, so nothing is unstaged.
 //
 //   this rank's lane                                 the same lane of each peer
 //   stages chunk 0
@@ -7,192 +7,233 @@
 //          <---------------------------------------  header
 //   for each step s:
 //     stages chunk s + 1
-//     sums its slice of chunk s, in every rank's memory
+//     sums its slice of chunk s
 //     gating = s + 1 ----------------------------->
 //          <---------------------------------------  gating >= s + 1
 //     normalises chunk s
+//   gating = steps + 1 --------------------------->  (the staging buffers are free for the next call)
+//          <---------------------------------------  gating >= steps + 1
 //
-// A zero-copy rank stages nothing, and its sums arrive in its own buffer. In a one-shot pull, each rank sums the whole
-// of its one chunk for itself, and needs no gating flag. All warps move data, and the first also exchanges the flags.
+// A call in the pull buffers needs no last flag, since calls alternate between them.
+//
+// All warps move data, and the first also exchanges the flags. Every input is staged, even one that peers could reach.
+// All addresses then follow from the kernel's arguments, which leaves the registers to the data.
 #include "kernels/cuda/algorithms/rms_norm.h"
+#include "kernels/cuda/primitives/accumulator.cuh"
 #include "kernels/cuda/primitives/launch.cuh"
 #include "kernels/cuda/primitives/peer_sync.cuh"
-#include "kernels/cuda/primitives/reduce_copy.cuh"
 #include "kernels/cuda/primitives/rms_norm.cuh"
 
 namespace yali {
 namespace {
 
-struct NormShared {
-  CopyReduceTask tasks[kBlockThreads / kWarp];  // Each warp writes its own copy, which saves a barrier.
-  BufferRef buffers[kMaxGpuRanks];              // Where each rank's rows are summed.
-  BufferRef x;
-  uint64_t epoch;
-  bool failed;
-  bool pulls;
-};
+// The bytes that a thread block moves with one instruction, and the number of those that it keeps in flight.
+constexpr uint32_t kPassBytes = kBlockThreads * sizeof(uint4);
+constexpr int kPassesInFlight = 8;
 
 // All threads of the thread block make each call together.
+template <typename T>
 class NormLane {
  public:
-  __device__ NormLane(const SpinView& view, const CollectiveOp& call, NormShared& shared, uint32_t lane, bool aligned)
-      : view_(view), call_(call), shared_(shared), lane_(lane), aligned_(aligned) {}
+  // `epoch` lies in shared memory. Unless the rank's pointers are `aligned`, the lane leaves the sums in `x`.
+  __device__ NormLane(const SpinView& view, const CollectiveOp& call, const uint64_t& epoch, uint32_t lane,
+                      bool aligned)
+      : view_(view), call_(call), epoch_(epoch), lane_(lane), aligned_(aligned) {}
 
-  __device__ bool Open() const {
-    Stage(0);
-    return InFirstWarp([&] { return ExchangeHeaders(); });
-  }
-
-  __device__ bool Finish() const {
-    const uint32_t steps = call_.schedule.Steps(lane_);
+  // Iteration i stages chunk i, and finishes chunk i - 1.
+  __device__ __forceinline__ bool Run() const {
+    const Schedule& schedule = call_.schedule;
 #pragma unroll 1
-    for (uint32_t step = 0; step < steps; ++step) {
-      if (step + 1 < steps) Stage(step + 1);
-      const Chunk chunk = ChunkAt(step);
-      Sum(chunk);
-      if (shared_.pulls) {
-        __syncthreads();
-      } else if (!InFirstWarp([&] { return ExchangeGating(step + 1, step + 1 == steps); })) {
-        return false;
+    for (uint32_t step = 0; step == 0 || HasStep(step - 1); ++step) {
+      if (HasStep(step)) Stage(RowsAt(step));
+      if (step == 0) {
+        if (!InFirstWarp([&] { return ExchangeHeaders(); })) return false;
+        if (lane_ + gridDim.x >= schedule.lanes) AllowNextKernel();
+        continue;
       }
-      Normalize(chunk);
+      Sum(RowsAt(step - 1));
+      if (!InFirstWarp([&] { return ExchangeGating(step, true); })) return false;
+      Normalize(RowsAt(step - 1));
     }
-    return true;
+    return schedule.InPullBuffers() || InFirstWarp([&] { return ExchangeGating(schedule.Steps(lane_) + 1, false); });
   }
 
  private:
-  __device__ PeerSync Sync() const { return {view_, call_.header.signature, shared_.epoch, lane_}; }
-  __device__ bool staged() const { return call_.header.send == kStaged; }
+  // The rows of one step. Rank r sums slice r of them, which may be short or empty.
+  struct Rows {
+    uint64_t begin;
+    Strided staged;
+    uint32_t bytes;
+    uint32_t slice_bytes;
+  };
 
-  __device__ char* Staging(int rank) const {
-    return call_.schedule.one_shot_pull ? view_.pull_buffers.At(rank) + shared_.epoch % 2 * view_.pull_buffer_bytes
-                                        : view_.staging.At(rank);
-  }
+  __device__ bool HasStep(uint32_t step) const { return step * call_.schedule.lanes + lane_ < call_.schedule.chunks; }
 
-  // The result's `chunk_bytes` leaves out what lies past the last row.
-  __device__ Chunk ChunkAt(uint32_t step) const {
-    Chunk chunk = call_.schedule.At(call_.plan, lane_, step);
-    chunk.chunk_bytes = Overlap(call_.plan.total_bytes, chunk.begin, chunk.chunk_bytes);
-    return chunk;
+  __device__ __forceinline__ Rows RowsAt(uint32_t step) const {
+    const Chunk chunk = call_.schedule.At(call_.plan, lane_, step);
+    const auto bytes = static_cast<uint32_t>(Overlap(call_.plan.total_bytes, chunk.begin, chunk.chunk_bytes));
+    const uint32_t unit = view_.gpu.size * kSegmentBytes;
+    const Strided staging =
+        call_.schedule.InPullBuffers() ? view_.pull_buffers.Plus(epoch_ % 2 * view_.pull_buffer_bytes) : view_.staging;
+    return {chunk.begin, staging.Plus(chunk.staging_offset), bytes, (bytes + unit - 1) / unit * kSegmentBytes};
   }
 
   // Runs `function` in the first warp, between two barriers, and returns its result to all threads.
   template <typename Function>
-  __device__ bool InFirstWarp(const Function& function) const {
+  __device__ __forceinline__ static bool InFirstWarp(const Function& function) {
     __syncthreads();
     return __syncthreads_and(threadIdx.x >= kWarp || function() ? 1 : 0) != 0;
   }
 
-  __device__ const CopyReduceTask& Share(const CopyReduceTask& task) const {
-    __syncwarp();
-    if (IsFirstInWarp()) shared_.tasks[threadIdx.x / kWarp] = task;
-    __syncwarp();
-    return shared_.tasks[threadIdx.x / kWarp];
-  }
-
-  __device__ void Copy(const char* from, char* to, uint64_t bytes, CacheHint hint) const {
-    const BufferRefs one(nullptr, {0, 1, 0, 0}, {});
-    reduce_copy_internal::Copy({threadIdx.x, kBlockThreads}, Share({{}, one, from, to, bytes, hint}));
-  }
-
-  __device__ void Stage(uint32_t step) const {
-    if (!staged()) return;
-    const Chunk chunk = ChunkAt(step);
-    Copy(call_.send + chunk.begin, Staging(view_.gpu.rank) + chunk.staging_offset, chunk.chunk_bytes, CacheHint::kNone);
-  }
-
-  __device__ bool ExchangeHeaders() const {
-    const GpuView& gpu = view_.gpu;
-    const PeerSync sync = Sync();
-    const int peer = static_cast<int>(threadIdx.x);
-    if (staged() || !gpu.one_gpu) Fence(sync.scope());  // Pairs with the acquire in AwaitHeaders.
+  __device__ __forceinline__ bool ExchangeHeaders() const {
+    const PeerSync sync(view_, call_.header.signature, epoch_, lane_);
+    Fence(sync.scope());  // Pairs with the acquire in AwaitHeaders.
     Header header = call_.header;
     sync.PublishHeader(header);
-    if (!sync.AwaitHeaders(header)) return false;
-    BufferRef& buffer = shared_.buffers[peer];
-    const bool found = !sync.HasPeer() || Resolve(header.send, gpu.regions, gpu.size, peer, Staging(peer), buffer);
-    if (peer == gpu.rank && !staged()) buffer = {call_.recv, false};
-    shared_.pulls = call_.schedule.one_shot_pull && !AnyThread(sync.HasPeer() && IsZeroCopy(header.send));
-    const uint32_t stale = __ballot_sync(kWholeWarp, !found);
-    if (stale != 0) GiveUp(sync.wait_context(), WaitResult::kStale, stale, true);
-    return stale == 0;
+    return sync.AwaitHeaders(header);
   }
 
-  // Lane::CombineChunk says why the last flag needs a check.
-  __device__ bool ExchangeGating(uint32_t value, bool last) const {
-    const PeerSync sync = Sync();
-    if (last && view_.gpu.holds_streams && AnyRankGaveUp(view_.gpu)) {
-      GiveUp(sync.wait_context(), WaitResult::kNone, 0, true);
-      return false;
-    }
-    sync.Signal(Flag::kGating, value);
+  __device__ __forceinline__ bool ExchangeGating(uint32_t value, bool wrote) const {
+    const PeerSync sync(view_, call_.header.signature, epoch_, lane_);
+    wrote ? sync.Signal(Flag::kGating, value) : sync.SignalWithoutFence(Flag::kGating, value);
     return sync.Await(Flag::kGating, value);
   }
 
-  __device__ void Sum(const Chunk& chunk) const {
-    const int ranks = view_.gpu.size;
-    const uint64_t most =
-        shared_.pulls ? chunk.chunk_bytes : RoundUp(static_cast<uint32_t>(chunk.chunk_bytes + ranks - 1) / ranks, 128);
-    const uint64_t skipped = shared_.pulls ? 0 : view_.gpu.rank * most;
-    const Chunk slice{chunk.begin + skipped, 0, chunk.staging_offset + skipped};
-    const BufferRefs all(shared_.buffers, {0, ranks, 0, 0}, slice);
-    const BufferRefs to = shared_.pulls ? BufferRefs(&shared_.x, {0, 1, 0, 0}, slice) : all;
-    const CopyReduceTask& task =
-        Share({all, to, nullptr, nullptr, Overlap(chunk.chunk_bytes, skipped, most), CacheHint::kNone});
-    using reduce_copy_internal::LowBits;
-    const bool aligned = (LowBits(task.from) | LowBits(task.to)) % sizeof(uint4) == 0;
-    VisitNormReduction(call_, [&]<typename R>(R) {
-      reduce_copy_internal::ReduceAs<R>({threadIdx.x, kBlockThreads}, task, aligned, {});
+  __device__ __forceinline__ static void CopyElements(const char* from, char* to, uint32_t bytes) {
+#pragma unroll 1
+    for (uint32_t at = threadIdx.x * sizeof(T); at < bytes; at += kBlockThreads * sizeof(T)) {
+      using Bits = std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>;
+      *reinterpret_cast<Bits*>(to + at) = __ldcg(reinterpret_cast<const Bits*>(from + at));
+    }
+  }
+
+  // No peer reads this rank's own slice of the input.
+  __device__ __forceinline__ void Stage(const Rows& rows) const {
+    const char* const from = call_.send + rows.begin;
+    char* const to = rows.staged.At(view_.gpu.rank);
+    if (!aligned_) return CopyElements(from, to, rows.bytes);
+    const uint32_t own = view_.gpu.rank * rows.slice_bytes;
+#pragma unroll 1
+    for (uint32_t at = threadIdx.x * sizeof(uint4); at < rows.bytes; at += kPassesInFlight * kPassBytes) {
+      const auto present = [&](int i) {
+        return at + i * kPassBytes < rows.bytes && at + i * kPassBytes - own >= rows.slice_bytes;
+      };
+      uint4 packs[kPassesInFlight];
+#pragma unroll
+      for (int i = 0; i < kPassesInFlight; ++i) {
+        packs[i] = present(i) ? __ldcs(reinterpret_cast<const uint4*>(from + at) + i * kBlockThreads) : uint4{};
+      }
+#pragma unroll
+      for (int i = 0; i < kPassesInFlight; ++i) {
+        if (present(i)) __stcg(reinterpret_cast<uint4*>(to + at) + i * kBlockThreads, packs[i]);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void Sum(const Rows& rows) const {
+    static_assert(kMaxOneShotGpuRanks == kPassesInFlight);
+    if (view_.gpu.size <= 2) return SumAtMost<2>(rows);
+    view_.gpu.size <= 4 ? SumAtMost<4>(rows) : SumAtMost<kMaxOneShotGpuRanks>(rows);
+  }
+
+  template <int kRanks>
+  __device__ __forceinline__ void SumAtMost(const Rows& rows) const {
+    constexpr int kPacks = kPassesInFlight / kRanks;
+    const int rank = view_.gpu.rank;
+    const char* const own = aligned_ ? call_.send + rows.begin : rows.staged.At(rank);
+    const uint32_t begin = rank * rows.slice_bytes;
+    const uint32_t end = Least(begin + rows.slice_bytes, rows.bytes);
+#pragma unroll 1
+    for (uint32_t at = begin + threadIdx.x * sizeof(uint4); at < end; at += kPacks * kPassBytes) {
+      const Strided staged = rows.staged.Plus(at);
+      uint4 packs[kPacks][kRanks];
+#pragma unroll
+      for (int source = 0; source < kRanks; ++source) {
+        const auto* from = reinterpret_cast<const uint4*>(source == rank ? own + at : staged.At(source));
+#pragma unroll
+        for (int i = 0; i < kPacks; ++i) {
+          const bool present = source < view_.gpu.size && at + i * kPassBytes < end;
+          packs[i][source] = present ? __ldcg(from + i * kBlockThreads) : NegativeZeros<T, uint4>();
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < kPacks; ++i) {
+        if (at + i * kPassBytes >= end) break;
+        __stcg(reinterpret_cast<uint4*>(staged.At(rank)) + i * kBlockThreads, SumOf(packs[i]));
+      }
+    }
+  }
+
+  // The two orders are the same for two ranks.
+  template <int kRanks>
+  __device__ __forceinline__ uint4 SumOf(const uint4 (&packs)[kRanks]) const {
+    const auto term = [&](int source, int i) { return RmsNormMath<T>::Widen(ElementOf<T>(packs[source], i)); };
+    if (kRanks == 2 || call_.op == RedOp::kTreeSum) {
+      return RoundToPack<T, uint4>(
+          [&](int i) { return UnrolledTreeSum<kRanks>([&](int source) { return term(source, i); }); });
+    }
+    return RoundToPack<T, uint4>([&](int i) {
+      float total = term(0, i);
+#pragma unroll
+      for (int source = 1; source < kRanks; ++source) total += term(source, i);
+      return total;
     });
   }
 
-  __device__ void Normalize(const Chunk& chunk) const {
-    char* const x = call_.recv + chunk.begin;
-    const char* sums = staged() && !shared_.pulls ? Staging(view_.gpu.rank) + chunk.staging_offset : x;
-    if (!aligned_) return Copy(sums, x, chunk.chunk_bytes, CacheHint::kNone);
-    const uint64_t row_bytes = call_.norm.row_bytes();
-    VisitNormType(call_.type, [&]<typename T>(T) {
-      NormalizeRows<T>(call_.norm, sums, chunk.begin / row_bytes, chunk.chunk_bytes / row_bytes);
+  __device__ __forceinline__ void Normalize(const Rows& rows) const {
+    char* const x = call_.recv + rows.begin;
+    if (!aligned_) {
+#pragma unroll 1
+      for (uint32_t at = 0; at < rows.bytes; at += rows.slice_bytes) {
+        CopyElements(rows.staged.At(at / rows.slice_bytes) + at, x + at, Least(rows.slice_bytes, rows.bytes - at));
+      }
+      return;
+    }
+    // This finds a segment's slice by multiplying, which is exact for chunks of up to 2^13 segments.
+    constexpr uint32_t kShift = 26;
+    const uint32_t reciprocal = (1U << kShift) / (rows.slice_bytes / kSegmentBytes) + 1;
+    NormalizeRows<T>(call_.norm, rows.begin, rows.bytes, [&](uint32_t offset) {
+      return rows.staged.At(static_cast<int>(offset / kSegmentBytes * reciprocal >> kShift)) + offset;
     });
   }
 
   const SpinView& view_;
   const CollectiveOp& call_;
-  NormShared& shared_;
+  const uint64_t& epoch_;
   const uint32_t lane_;
-  const bool aligned_;  // If this is false, the lane leaves the sums in `x`.
+  const bool aligned_;
 };
 
+template <typename T>
 __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
     RmsNormTwoShotKernel(const __grid_constant__ SpinView view, const __grid_constant__ CollectiveOp call,
                          bool aligned) {
-  __shared__ NormShared shared;
+  __shared__ uint64_t epoch;
   AwaitPreviousKernel();
+  uint32_t failed = 0;
   if (threadIdx.x == 0) {
-    const uint32_t failed = LoadRelaxed(&view.state->failed);
-    shared.epoch = AdvanceEpoch(*view.state);
-    shared.failed = failed != 0;
-    shared.x = {call.recv, false};
+    failed = LoadRelaxed(&view.state->failed);
+    epoch = AdvanceEpoch(*view.state);
   }
-  __syncthreads();
-  if (shared.failed) return;
+  if (__syncthreads_or(failed != 0 ? 1 : 0) != 0) return;
 #pragma unroll 1
-  for (uint32_t index = blockIdx.x; index < call.schedule.lanes; index += gridDim.x) {
-    const NormLane lane(view, call, shared, index, aligned);
-    if (!lane.Open()) return;
-    if (index + gridDim.x >= call.schedule.lanes) AllowNextKernel();
-    if (!lane.Finish()) return;
+  for (uint32_t lane = blockIdx.x; lane < call.schedule.lanes; lane += gridDim.x) {
+    if (!NormLane<T>(view, call, epoch, lane, aligned).Run()) return;
   }
 }
 
 }  // namespace
 
-cudaError_t LoadRmsNormTwoShotKernel(SpinView& view) { return LoadKernels(&view.overlaps, RmsNormTwoShotKernel); }
+cudaError_t LoadRmsNormTwoShotKernel(SpinView& view) {
+  return LoadKernels(&view.overlaps, RmsNormTwoShotKernel<float>, RmsNormTwoShotKernel<Float16>,
+                     RmsNormTwoShotKernel<Bfloat16>);
+}
 
 cudaError_t LaunchRmsNormTwoShot(const SpinView& view, const CollectiveOp& call, cudaStream_t stream) {
   const bool aligned = IsAligned(call.norm);
   const Grid grid = SpinGrid(view, Least(call.schedule.lanes, view.max_thread_blocks), kBlockThreads, stream);
-  const cudaError_t error = LaunchKernel(RmsNormTwoShotKernel, grid, view, call, aligned);
+  const auto kernel = ForNormType(call.type, []<typename T>(T) { return RmsNormTwoShotKernel<T>; });
+  const cudaError_t error = LaunchKernel(kernel, grid, view, call, aligned);
   return error != cudaSuccess || aligned ? error : LaunchRmsNorm(call.norm, stream);
 }
 

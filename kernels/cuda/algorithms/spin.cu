@@ -123,9 +123,8 @@ cudaError_t LaunchDynamicGrid(const SpinView& view, const CollectiveOp& call, cu
   // stage. That matters because this launch has no data warps to do it.
   handshake.plan.rows = 0;
   const cudaError_t error = Launch(view, handshake, LaunchMode::kHandshake, 1, stream);
-  // The number of thread blocks need not match the peers'. Lanes run best with one thread block on each multiprocessor,
-  // and CombineAcrossGrid with two.
-  const unsigned thread_blocks = call.schedule.lanes * (call.header.Staged() ? 1 : kBlocksPerMultiprocessor);
+  // The number of thread blocks need not match the peers'.
+  const unsigned thread_blocks = call.header.Staged() ? call.schedule.lanes : view.zero_copy_thread_blocks;
   return error != cudaSuccess ? error : Launch(view, call, LaunchMode::kDynamicGrid, thread_blocks, stream);
 }
 

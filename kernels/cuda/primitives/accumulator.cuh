@@ -2,24 +2,28 @@
 #ifndef YALI_KERNELS_CUDA_PRIMITIVES_ACCUMULATOR_CUH_
 #define YALI_KERNELS_CUDA_PRIMITIVES_ACCUMULATOR_CUH_
 
+#include "kernels/cuda/primitives/packs.cuh"
 #include "kernels/reduce/arithmetic.h"
 
 namespace yali {
 
+// Whether R is one of the reductions that training and inference use, which are worth more code than the others.
+template <typename R>
+constexpr bool kCommon = false;
+template <typename T, RedOp kOp>
+constexpr bool kCommon<Reduction<T, kOp>> = (kOp == RedOp::kSum || kOp == RedOp::kAvg) && !std::is_integral_v<T> &&
+                                            (sizeof(T) == 2 || sizeof(T) == 4);
+
 template <typename R, typename Pack>
 struct Accumulator {
   using T = typename R::T;
-  static constexpr int kCount = sizeof(Pack) / sizeof(T);  // NOLINT(bugprone-sizeof-expression): one may fill it
-  struct Elements {
-    T at[kCount];
-  };
+  static constexpr int kCount = PackOf<T, Pack>::kCount;
 
   template <bool kFirst>
   __device__ __forceinline__ void Take(Pack pack, typename R::Total scalar) {
-    const auto values = BitCast<Elements>(pack);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      const typename R::Total term = R::Term(values.at[i], scalar);
+      const typename R::Total term = R::Term(ElementOf<T>(pack, i), scalar);
       if constexpr (kFirst) {
         at[i] = term;
       } else {
@@ -28,23 +32,17 @@ struct Accumulator {
     }
   }
 
-  // Sets the totals to the tree sums of the first `count` of `packs`. The others count as -0, which changes no sum.
+  // Sets the totals to the tree sums of the first `count` of `packs`.
   template <int kSources>
   __device__ __forceinline__ void TakeTree(const Pack (&packs)[kSources], int count) {
-    constexpr int kBits = 8 * sizeof(T);
-    constexpr uint64_t kSignBits = ~uint64_t{0} / (~uint64_t{0} >> (64 - kBits)) << (kBits - 1);
-    struct {
-      uint64_t at[sizeof(Pack) / sizeof(uint64_t)];  // NOLINT(bugprone-sizeof-expression): one may fill it
-    } zeros;
-    for (uint64_t& word : zeros.at) word = kSignBits;
-    Elements values[kSources];
+    Pack values[kSources];
 #pragma unroll
     for (int source = 0; source < kSources; ++source) {
-      values[source] = BitCast<Elements>(source < count ? packs[source] : BitCast<Pack>(zeros));
+      values[source] = source < count ? packs[source] : NegativeZeros<T, Pack>();
     }
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      at[i] = UnrolledTreeSum<kSources>([&](int source) { return R::Term(values[source].at[i], {}); });
+      at[i] = UnrolledTreeSum<kSources>([&](int source) { return R::Term(ElementOf<T>(values[source], i), {}); });
     }
   }
 
@@ -56,10 +54,7 @@ struct Accumulator {
   }
 
   __device__ __forceinline__ Pack Finish(int sources) const {
-    Elements results;
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) results.at[i] = R::Finish(at[i], sources);
-    return BitCast<Pack>(results);
+    return RoundToPack<T, Pack>([&](int i) { return R::Unrounded(at[i], sources); });
   }
 
   typename R::Total at[kCount];

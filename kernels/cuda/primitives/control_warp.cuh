@@ -50,7 +50,9 @@ class ControlWarp {
     }
     __device__ void Reduce(const BufferRefs& from, const BufferRefs& to, uint64_t bytes,
                            const ReduceSpec& /*spec*/) const {
-      task = {from, to, nullptr, nullptr, bytes, CacheHint::kNone};
+      // A result with one destination is a user buffer's, unless that rank stages it.
+      const bool last_use = to.count() == 1 && !to.staged(0);
+      task = {from, to, nullptr, nullptr, bytes, last_use ? CacheHint::kStreamBoth : CacheHint::kNone};
     }
 
     CopyReduceTask& task;

@@ -14,9 +14,9 @@ struct ThreadGroup {
   uint32_t threads;
 };
 
-// Says which end of a copy is a user buffer that the call will not touch again. Its cache lines are evicted first, so
-// that those of the staging buffer stay in L2.
-enum class CacheHint : uint8_t { kNone, kStreamSource, kStreamTarget };
+// Says which end of a task the call will not touch again. Its cache lines are evicted first, so that the staged data
+// which has yet to be read stays in L2. A copy streams the end that is a user buffer, and a reduction both or none.
+enum class CacheHint : uint8_t { kNone, kStreamSource, kStreamTarget, kStreamBoth };
 
 // A task is a copy if `source` is set, and otherwise a reduction of `from`.
 struct CopyReduceTask {
@@ -33,7 +33,8 @@ namespace reduce_copy_internal {
 using Pack = uint4;
 constexpr uint32_t kPackBytes = sizeof(Pack);
 
-// Loads must bypass L1, which could hold stale lines of a staging buffer that a peer has since rewritten.
+// No load is repeated, so none needs L1. The acquire before a task has dropped any stale line that a hinted load could
+// find.
 template <typename Word, bool kHint = false>
 __device__ __forceinline__ Word Load(const char* address) {
   const auto* word = reinterpret_cast<const Word*>(address);
@@ -93,7 +94,7 @@ __device__ __forceinline__ void CopyWords(ThreadGroup group, const CopyReduceTas
   });
 }
 
-template <int kPacks>
+template <bool kStream = false, int kPacks>
 __device__ __forceinline__ void StoreToAll(const BufferRefs& to, uint64_t at, int reach,
                                            const Pack (&results)[kPacks]) {
 #pragma unroll 1
@@ -101,13 +102,13 @@ __device__ __forceinline__ void StoreToAll(const BufferRefs& to, uint64_t at, in
     char* address = to[index] + at;
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
-      if (i * kStride<Pack> < reach) Store(address + i * kStride<Pack>, results[i]);
+      if (i * kStride<Pack> < reach) Store<kStream>(address + i * kStride<Pack>, results[i]);
     }
   }
 }
 
 // Each thread starts with loads of kPacks packs from each of kFirstSources sources in flight.
-template <typename R, int kPacks, int kFirstSources>
+template <typename R, int kPacks, int kFirstSources, bool kStream = false>
 __device__ __forceinline__ void ReducePacks(ThreadGroup group, const CopyReduceTask& task, uint64_t end,
                                             const ReduceSpec& spec) {
   const BufferRefs& from = task.from;
@@ -122,7 +123,8 @@ __device__ __forceinline__ void ReducePacks(ThreadGroup group, const CopyReduceT
         const char* address = from[present ? first + source : 0] + at;
 #pragma unroll
         for (int i = 0; i < kPacks; ++i) {
-          packs[source][i] = present && i * kStride<Pack> < reach ? Load<Pack>(address + i * kStride<Pack>) : Pack{};
+          packs[source][i] =
+              present && i * kStride<Pack> < reach ? Load<Pack, kStream>(address + i * kStride<Pack>) : Pack{};
         }
       }
 #pragma unroll
@@ -142,7 +144,7 @@ __device__ __forceinline__ void ReducePacks(ThreadGroup group, const CopyReduceT
     Pack results[kPacks];
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) results[i] = totals[i].Finish(from.count());
-    StoreToAll(task.to, at, reach, results);
+    StoreToAll<kStream>(task.to, at, reach, results);
   });
 }
 
@@ -190,13 +192,6 @@ __device__ __forceinline__ void TreeSumPacks(ThreadGroup group, const CopyReduce
   });
 }
 
-// Whether R is one of the reductions that training and inference use, which are worth a second copy of the loop.
-template <typename R>
-constexpr bool kCommon = false;
-template <typename T, RedOp kOp>
-constexpr bool kCommon<Reduction<T, kOp>> = (kOp == RedOp::kSum || kOp == RedOp::kAvg) && !std::is_integral_v<T> &&
-                                            (sizeof(T) == 2 || sizeof(T) == 4);
-
 // ReduceAs and Copy are not inlined, so that each gets its own register allocation.
 template <typename R>
 __device__ __noinline__ void ReduceAs(ThreadGroup group, const CopyReduceTask& task, bool aligned,
@@ -216,6 +211,8 @@ __device__ __noinline__ void ReduceAs(ThreadGroup group, const CopyReduceTask& t
     }
   } else if (kCommon<R> && task.from.count() > 4 && packed <= group.threads * kPackBytes) {
     if constexpr (kCommon<R>) ReducePacks<R, 1, 8>(group, task, packed, spec);
+  } else if (kCommon<R> && task.hint == CacheHint::kStreamBoth) {
+    if constexpr (kCommon<R>) ReducePacks<R, 2, 4, true>(group, task, packed, spec);
   } else {
     ReducePacks<R, kSize == 1 ? 1 : 2, kSize == 1 ? 2 : 4>(group, task, packed, spec);
   }
@@ -234,6 +231,7 @@ static __device__ __noinline__ void Copy(ThreadGroup group, const CopyReduceTask
     done = task.bytes / kPackBytes * kPackBytes;
     switch (task.hint) {
       case CacheHint::kNone:
+      case CacheHint::kStreamBoth:
         CopyWords<Pack, 8>(group, task, 0, done);
         break;
       case CacheHint::kStreamSource:

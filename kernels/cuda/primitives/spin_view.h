@@ -29,6 +29,29 @@ constexpr uint64_t SyncSlotBytes(int ranks, uint32_t lanes) {
   return uint64_t{kFirstDynamicSyncRow + lanes} * 2 * ranks * sizeof(GpuSyncSlot);
 }
 
+// The sizes in a rank's LL memory. It has a buffer for each peer, whose first `alternating_bytes` exist twice:
+//
+//   | first part, for even epochs | first part, for odd epochs | the rest, for all epochs |
+//
+// A peer may write the first part as soon as its call begins. It may write the rest only once the reader's header has
+// arrived, which shows that the reader has finished the call before. Only with two ranks may a buffer have a rest.
+//
+// After the buffers come the packets in which the fused norm's warps share their sums of squares, at most one for each
+// kOneShotSegmentBytes of data.
+struct LLLayout {
+  uint32_t buffer_bytes;
+  uint32_t alternating_bytes;
+
+  YALI_PORTABLE uint32_t PeerStride() const { return alternating_bytes + buffer_bytes; }
+  // Returns whether the word at offset `at` of a writer's data lies in the first part. A packet is half flag.
+  YALI_PORTABLE bool Alternates(uint32_t at) const { return 2 * at < alternating_bytes; }
+  YALI_PORTABLE uint32_t SquaresOffset(int ranks) const { return PeerStride() * (ranks - 1); }
+  uint64_t Bytes(int ranks) const {
+    return SquaresOffset(ranks) +
+           RoundUp(buffer_bytes / 2 / kOneShotSegmentBytes * sizeof(LLPacket), alignof(GpuSyncSlot));
+  }
+};
+
 constexpr unsigned kEpochShift = 10;
 
 // This state lies in the rank's own GPU memory rather than in kernel arguments, so that each replay of a graph gets a
@@ -54,16 +77,17 @@ struct SpinState {
 struct SpinView {
   GpuView gpu;
   Strided sync_slots;
-  Strided ll_buffers;    // Each rank has two buffers of LLPackets for each writer.
+  Strided ll_buffers;    // See LLLayout.
   Strided pull_buffers;  // Each rank has two buffers, in which a one-shot pull stages its input.
   Strided staging;
-  uint64_t ll_buffer_bytes;
+  LLLayout ll;
   uint64_t pull_buffer_bytes;
   SpinState* state;
   // The most thread blocks of a launch that must be resident together. With fewer than a call has lanes, each thread
   // block takes several in turn. Ranks need not agree on it.
   uint32_t max_thread_blocks;
-  bool overlaps;  // Whether launches use programmatic dependent launch. See launch.cuh.
+  uint32_t zero_copy_thread_blocks;  // See Tuning.
+  bool overlaps;                     // Whether launches use programmatic dependent launch. See launch.cuh.
 };
 
 }  // namespace yali

@@ -3,7 +3,7 @@
 //
 // Each rank's scratch has these parts, of which the first two must start as zeros:
 //
-//   | sync slots | two LL buffers for each rank | staging buffer | two pull buffers | P2pTuning::own_staging_bytes |
+//   | sync slots | LL memory | staging buffer | two pull buffers | P2pTuning::own_staging_bytes |
 #include <array>
 
 #include "kernels/cuda/algorithms/device_counts.h"
@@ -27,12 +27,10 @@ class SpinExecutor final : public GpuExecutor {
   uint64_t scratch_bytes() const override {
     return zeroed_bytes() + 2 * tuning_.pull_buffer_bytes + tuning_.staging_bytes + tuning_.p2p.own_staging_bytes;
   }
-  uint64_t zeroed_bytes() const override {
-    return LLBufferOffset() + 2 * tuning_.one_shot_buffer_bytes * context_.size();
-  }
+  uint64_t zeroed_bytes() const override { return LLBufferOffset() + LLSizes().Bytes(context_.size()); }
   uint64_t BytesReached(const CollectiveOp& work) const override {
     if (work.schedule.protocol == Protocol::kOneShot || work.kernel == Kernel::kMulticast) return 0;
-    return work.schedule.one_shot_pull ? scratch_bytes() - zeroed_bytes() : work.schedule.StagingBytes(work.plan);
+    return work.schedule.InPullBuffers() ? scratch_bytes() - zeroed_bytes() : work.schedule.StagingBytes(work.plan);
   }
   Strided staging() const override { return view_.staging; }
 
@@ -44,7 +42,8 @@ class SpinExecutor final : public GpuExecutor {
     view_.staging = scratch.collectives().Plus(zeroed_bytes());
     view_.pull_buffers = view_.staging.Plus(tuning_.staging_bytes);
     view_.pull_buffer_bytes = tuning_.pull_buffer_bytes;
-    view_.ll_buffer_bytes = tuning_.one_shot_buffer_bytes;
+    view_.ll = LLSizes();
+    view_.zero_copy_thread_blocks = tuning_.zero_copy_thread_blocks;
     view_.overlaps = true;
     for (const auto load : {LoadSpinKernel, LoadOneShotKernel, LoadRmsNormOneShotKernel, LoadRmsNormTwoShotKernel,
                             LoadDeviceCountsKernels}) {
@@ -72,6 +71,10 @@ class SpinExecutor final : public GpuExecutor {
   void Tick() override { lateness_.ReadNotes(context_.control.Of(context_.rank()).report.arrivals); }
 
  private:
+  LLLayout LLSizes() const {
+    return {static_cast<uint32_t>(tuning_.one_shot_buffer_bytes),
+            static_cast<uint32_t>(tuning_.AlternatingBytes(context_.size()))};
+  }
   uint64_t LLBufferOffset() const { return SyncSlotBytes(context_.size(), tuning_.dynamic_grid_lanes); }
 
   const CommContext context_;

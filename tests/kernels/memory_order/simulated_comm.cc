@@ -45,9 +45,9 @@ SimulatedComm::SimulatedComm(SimulatedGpus& gpus, std::mt19937_64& random, bool 
 // The sizes are so small that a call of a few kilobytes takes several lanes and steps, and wraps around every ring.
 void SimulatedComm::ChooseTuning(int ranks) {
   constexpr uint64_t kNever = ~uint64_t{0};
-  tuning_ = {.one_shot_max_bytes = uint64_t{1024} * Below(3),
+  tuning_ = {.one_shot_max_bytes = uint64_t{2048} * Below(3),
              .one_shot_lane_bytes = 512,
-             .one_shot_buffer_bytes = 4096,
+             .one_shot_buffer_bytes = 8192,
              .ll_packets = leaders_.empty(),
              .pull_max_bytes = Below(3) == 0 ? kNever : 0,
              .pull_buffer_bytes = kBufferBytes,
@@ -86,7 +86,9 @@ void SimulatedComm::MakeViews(bool one_gpu, bool holds_streams) {
   const Strided reports = window(sizeof(KernelReport));
   const Strided gave_up = window(sizeof(uint32_t));
   const Strided sync_slots = window(SyncSlotBytes(size(), kMaxLanes));
-  const Strided ll_buffers = window(2 * size() * tuning_.one_shot_buffer_bytes);
+  const auto ll_bytes = static_cast<uint32_t>(tuning_.one_shot_buffer_bytes);
+  const LLLayout ll{ll_bytes, size() > 2 || Below(2) == 0 ? ll_bytes : 2048};
+  const Strided ll_buffers = window(ll.Bytes(size()));
   const Strided pull_buffers = window(2 * kBufferBytes);
   const Strided staging = window(2 * kBufferBytes);
   const Strided leader_slots = window(sizeof(LeaderSlot));
@@ -105,10 +107,11 @@ void SimulatedComm::MakeViews(bool one_gpu, bool holds_streams) {
                   ll_buffers,
                   pull_buffers,
                   staging,
-                  tuning_.one_shot_buffer_bytes,
+                  ll,
                   kBufferBytes,
                   own(views.spin.state),
                   1 + Below(kMaxLanes),
+                  1 + Below(2 * kMaxLanes),
                   false};
     const auto leader = static_cast<int>(std::ranges::find(leaders_, rank) - leaders_.begin());
     views.leader = {gpu, leader_slots, staging, leader, tuning_.leaders, own(views.leader.state)};

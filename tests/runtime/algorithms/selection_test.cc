@@ -62,7 +62,7 @@ TEST(TuningTest, EveryFusedNormTakesWholeRowsAndFitsItsScratch) {
   std::mt19937_64 random(2);
   int fused = 0;
   for (int round = 0; round < 5000; ++round) {
-    const int ranks = 1 + static_cast<int>(random() % 32);
+    const int ranks = 1 + static_cast<int>(random() % (round % 2 == 0 ? 32 : kMaxOneShotGpuRanks));
     const Tuning tuning =
         ChooseTuning(*ChoosePlacement(Machine(std::string(ranks, 'a'), true)), ranks,
                      static_cast<ForcedAlgorithm>(random() % 4), random() % 2 == 0 ? 58 << 20 : 2 << 20);
@@ -81,9 +81,20 @@ TEST(TuningTest, EveryFusedNormTakesWholeRowsAndFitsItsScratch) {
     ASSERT_EQ(schedule.chunk_bytes % signature.row_bytes(), 0);
     ASSERT_GE(schedule.chunks * schedule.chunk_bytes, signature.bytes());
     ASSERT_TRUE(schedule.chunks == schedule.lanes || schedule.protocol == Protocol::kRing);
-    ASSERT_LE(schedule.StagingBytes(plan), schedule.one_shot_pull ? tuning.pull_buffer_bytes : tuning.staging_bytes);
+    ASSERT_TRUE(ranks <= kMaxOneShotGpuRanks && schedule.chunk_bytes <= 4 << 20);
+    ASSERT_LE(schedule.StagingBytes(plan), schedule.InPullBuffers() ? tuning.pull_buffer_bytes : tuning.staging_bytes);
   }
   EXPECT_GT(fused, 2000);
+}
+
+// The first 4 MiB of the scratch also hold the sync slots and half a MiB of the staging buffer.
+TEST(TuningTest, TheLLMemoryOfASharedGpuFitsInAnIdleCommunicator) {
+  for (int ranks = 1; ranks <= kMaxGpuRanks; ++ranks) {
+    const Tuning tuning =
+        ChooseTuning(*ChoosePlacement(Machine(std::string(ranks, 'a'), true)), ranks, {}, kDefaultScratchBytes);
+    EXPECT_LE((tuning.one_shot_buffer_bytes + tuning.AlternatingBytes(ranks)) * (ranks - 1), 3 << 20)
+        << ranks << " ranks";
+  }
 }
 
 TEST(TuningTest, BufferedSendsFitTheirFifosAndTheMemoryLimit) {
