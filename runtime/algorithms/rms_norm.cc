@@ -23,6 +23,7 @@ std::optional<AlgorithmChoice> TryFusedRmsNorm(const Tuning& tuning, Signature s
 
   // The fused two-shot reads the peers' memory, and keeps a word from each rank in registers.
   if (tuning.two_shot_access == PeerAccess::kWrite || ranks > kMaxOneShotGpuRanks) return std::nullopt;
+  if (signature.bytes() > tuning.fused_norm_max_bytes && tuning.forced == ForcedAlgorithm::kNone) return std::nullopt;
 
   // Each step costs a fence, and the more ranks share a GPU, the fewer fences it completes in a given time. So a lane
   // takes all its rows as one chunk if there is room, and the ring's chunks grow with the number of ranks.

@@ -36,7 +36,7 @@ Tuning ForSharedGpu(uint64_t ranks, const Placement& placement) {
   const auto dynamic_grid_lanes = std::clamp<uint32_t>(thread_blocks / 2, 1U, 132U);
   // The GridBudget gives one communicator at most half of seven eighths of the GPU.
   const auto wide_lanes = std::clamp<uint32_t>(placement.multiprocessors * 7 / 8 / placement.most_sharing, 1U, 132U);
-  // The LL buffers for these sizes take at most 3 MiB, which an idle communicator holds too.
+  // The LL buffers for these sizes take at most 3 MiB of GPU memory, which an idle communicator holds too.
   return {.one_shot_max_bytes = std::min(kMiB, 4 * kMiB / ranks / ranks),
           .one_shot_lane_bytes = 2 * kKiB,
           .one_shot_buffer_bytes = ranks == 2 ? 2 * kMiB : 2 * kMiB / ranks,
@@ -59,7 +59,9 @@ Tuning ForSharedGpu(uint64_t ranks, const Placement& placement) {
           .dynamic_grid_lanes = dynamic_grid_lanes,
           .wide_lanes = wide_lanes,
           .ring_lanes = ranks <= 4 ? wide_lanes : std::max(wide_lanes * 7 / 8, 1U),
-          .zero_copy_thread_blocks = 2 * dynamic_grid_lanes};
+          .zero_copy_thread_blocks = 2 * dynamic_grid_lanes,
+          // The wide grids of all ranks together cover most of the GPU.
+          .fused_norm_max_bytes = kNever};
 }
 
 // For GPUs that NVLink joins. These numbers come from the cost model in tests/runtime/algorithms, and have not been

@@ -46,7 +46,7 @@ struct Tuning {
   uint64_t staging_bytes = 0;       // The size of a rank's staging buffer.
   uint64_t two_shot_max_bytes = 0;  // A call above this size uses the ring.
   uint64_t ring_chunk_bytes = 0;    // The ring's largest chunk.
-  uint64_t pull_chunk_bytes = 0;    // The same for a plan that is not SlicedPlan::StagesResults.
+  uint64_t pull_chunk_bytes = 0;    // The same where SlicedPlan::StagesResults is false.
   uint64_t reduce_chunk_bytes = ~uint64_t{0};  // If such a plan reduces, its chunks are at most this too.
   uint64_t zero_copy_chunk_bytes = 0;          // The most that a lane reduces between two checks of the abort flag.
   uint64_t lane_bytes = 0;                     // A call gets one lane for each this many bytes that a rank reduces.
@@ -54,8 +54,10 @@ struct Tuning {
   uint32_t co_resident_lanes = 1;              // The most lanes whose thread blocks are sure to be resident together.
   uint32_t dynamic_grid_lanes = 1;             // The most lanes of any call.
   uint32_t wide_lanes = 1;                     // The most lanes of a kernel that IsWide.
-  uint32_t ring_lanes = UINT32_MAX;      // The most lanes of a built-in ring whose plan SlicedPlan::StagesResults.
+  uint32_t ring_lanes = UINT32_MAX;      // The most lanes of a built-in ring, where SlicedPlan::StagesResults is true.
   uint32_t zero_copy_thread_blocks = 1;  // The size of a dynamic grid whose rank stages nothing.
+  // A larger call runs its norm afterwards on the whole GPU, and not on the few thread blocks that may spin.
+  uint64_t fused_norm_max_bytes = 256 << 10;
   PeerAccess two_shot_access = PeerAccess::kReadWrite;
   PeerAccess ring_access = PeerAccess::kReadWrite;
   int leaders = 0;         // The number of leaders, or 0 where every rank runs its own kernels.

@@ -16,8 +16,9 @@
 //
 // A call in the pull buffers needs no last flag, since calls alternate between them.
 //
-// All warps move data, and the first also exchanges the flags. Every input is staged, even one that peers could reach.
-// All addresses then follow from the kernel's arguments, which leaves the registers to the data.
+// All warps move data, and the first also exchanges the flags. Peers read only this rank's scratch, even if they could
+// reach its buffer. All addresses then follow from the kernel's arguments, which leaves the registers to the data. And
+// a rank that gives up cannot spoil what its peers still read, so the check of Lane::CombineChunk is not needed.
 #include "kernels/cuda/algorithms/rms_norm.h"
 #include "kernels/cuda/primitives/accumulator.cuh"
 #include "kernels/cuda/primitives/launch.cuh"
@@ -164,7 +165,7 @@ class NormLane {
     }
   }
 
-  // The two orders are the same for two ranks.
+  // For two ranks, the sum in rank order and the tree sum are the same.
   template <int kRanks>
   __device__ __forceinline__ uint4 SumOf(const uint4 (&packs)[kRanks]) const {
     const auto term = [&](int source, int i) { return RmsNormMath<T>::Widen(ElementOf<T>(packs[source], i)); };

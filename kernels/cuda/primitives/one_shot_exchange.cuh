@@ -81,8 +81,9 @@ __device__ __forceinline__ LLPacket* PacketAt(const SpinView& view, char* buffer
 
 enum class LLPart : uint8_t { kFirstPart, kRest };
 
-// What one instance of a one-shot kernel is compiled for. A warp takes one span of the block at a time, and each of its
-// threads a word from each of the span's segments. Ranks need not agree on the shape, since the packets are the same.
+// What one instance of a one-shot kernel is compiled for. A segment is what a warp loads with one instruction, here a
+// word for each thread. A span is the consecutive segments that a warp handles at once. Ranks need not agree on the
+// shape, since the packets are the same.
 template <int kMaxRanks, int kSpanSegments, bool kOnlyWholeWords = true>
 struct OneShotShape {
   static constexpr int kRanks = kMaxRanks;
@@ -167,6 +168,7 @@ class LLTransfer {
                                                    : packet(i == 0 ? 0 : i - 1).data;
       }
     }
+    // So far the bits count only the other writers. Adding those after this rank once more shifts them up by one.
     const uint32_t after_own = missing >> args_.own_index << args_.own_index;
     return (missing + after_own) << args_.writers.first;
   }
@@ -183,10 +185,7 @@ class LLTransfer {
       return;
     }
     const ReduceSpec spec{call_.type, call_.op, scalars};
-    VisitReduction(spec, [&]<typename R>(R) {
-#pragma unroll
-      for (int segment = 0; segment < kSegments; ++segment) words_[segment][0] = Reduce<R>(segment, spec);
-    });
+    VisitReduction(spec, [&]<typename R>(R) { ReduceSpan<R>(spec); });
     ForEachWord(at, [&](uint64_t(&words)[kRanks], uint32_t offset) { Store(call_.recv, offset, words[0]); });
   }
 
@@ -212,6 +211,13 @@ class LLTransfer {
 
  private:
   __device__ static uint32_t DataWarps() { return blockDim.x / kWarp - 1; }
+
+  // Leaves each segment's reduction in its first word.
+  template <typename R>
+  __device__ __forceinline__ void ReduceSpan(const ReduceSpec& spec) {
+#pragma unroll
+    for (int segment = 0; segment < kSegments; ++segment) words_[segment][0] = Reduce<R>(segment, spec);
+  }
 
   // Calls `function(words, offset)` for each of the thread's offsets in the span at `at` that lies in the block.
   template <typename Function>

@@ -33,8 +33,8 @@ namespace reduce_copy_internal {
 using Pack = uint4;
 constexpr uint32_t kPackBytes = sizeof(Pack);
 
-// No load is repeated, so none needs L1. The acquire before a task has dropped any stale line that a hinted load could
-// find.
+// With kHint, the cache evicts the line first. Such a load may also hit in L1, which is safe because the acquire before
+// each task drops L1's stale lines.
 template <typename Word, bool kHint = false>
 __device__ __forceinline__ Word Load(const char* address) {
   const auto* word = reinterpret_cast<const Word*>(address);

@@ -78,7 +78,7 @@ struct SpinView {
   GpuView gpu;
   Strided sync_slots;
   Strided ll_buffers;    // See LLLayout.
-  Strided pull_buffers;  // Each rank has two buffers, in which a one-shot pull stages its input.
+  Strided pull_buffers;  // Each rank has two buffers, which alternate between calls. See Schedule::InPullBuffers.
   Strided staging;
   LLLayout ll;
   uint64_t pull_buffer_bytes;

@@ -9,8 +9,8 @@ releases the stream:
 - The watchdog thread, after _GRACE_SECONDS. The program may be blocked on the held stream, as in Tensor.item(). The
   watchdog sets an asynchronous exception in its threads, so the blocked call raises as it returns.
 
-Once the error has been raised somewhere, each step still raises it, unless a call has raised it in the optimiser's own
-thread. That thread might otherwise never hear of it.
+The optimiser's thread might miss an error that another thread has taken. So every step raises the error too, until a
+call has raised it in that thread.
 If the watchdog cannot get the GIL, the library ends the process.
 """
 

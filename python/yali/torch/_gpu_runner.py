@@ -36,10 +36,10 @@ class GpuRunner(Runner):
 
     def all_reduce(self, address: int, count: int, dtype: int, op: int, on_stream: int | None = None) -> None:
         self._note_call()
-        self._address.value = address
-        self._count.value = count
+        # Autograd's thread calls this too, so the arguments are not kept in the runner.
+        buffer = ctypes.c_void_p(address)
         stream = ctypes.c_void_p(_cuda.current_stream_pointer(self._index) if on_stream is None else on_stream)
-        if result := self._all_reduce(self._address, self._address, self._count, dtype, op, self._comm, stream):
+        if result := self._all_reduce(buffer, buffer, ctypes.c_size_t(count), dtype, op, self._comm, stream):
             raise self.explain(result)
 
     def run(self, call: Call) -> None:
@@ -65,8 +65,8 @@ class GpuRunner(Runner):
         return self.watch.report(super().explain(result))
 
     def failure(self) -> Error | None:
-        # Every Work asks this, so the usual answer takes no reference. The library itself refuses a stale pointer.
-        if not library().yaliCommGetAsyncError(self._pointer):
+        # Every Work asks this, so the usual answer takes no reference to the handle.
+        if self.handle.closed or not library().yaliCommGetAsyncError(self._pointer):
             return None
         error = self.handle.failure()
         return error and self._translate(error)

@@ -19,6 +19,7 @@
 #include "runtime/engine/cuda/gpu_executor.h"
 #include "runtime/engine/cuda/stream_batch.h"
 #include "runtime/engine/gpu_lateness.h"
+#include "runtime/engine/throttle_policy.h"
 #include "runtime/fault/leader_waits.h"
 
 namespace yali {
@@ -81,38 +82,33 @@ class LeaderExecutor final : public GpuExecutor {
     return {};
   }
 
-  // A stream that waits for a flag gives up the GPU, but one that waits for another stream's event keeps it for a whole
-  // time slice. So a program that overlaps this call with other work would slow down the peers that it waits for. If
-  // the caller returns only once all ranks have reached the call's last round, no such wait is enqueued too early.
-  //
-  // An all-reduce waits only for the call before it. DDP makes many and waits for them all at the end, so it then loses
-  // time slices only in the last, and has its next kernels enqueued during all the others.
-  //
-  // The wait is bounded, because a peer may make its call only after this thread has made a later one. Each time-out
-  // doubles the number of calls that skip the wait. After a capture, the leaders' counts include unknown replays.
+  // ThrottlePolicy says why. After a capture, the leaders' counts include unknown replays.
   void Throttle(const CollectiveOp& work) override {
+    using Wait = ThrottlePolicy::Wait;
     constexpr uint64_t kLeastBytes = 1 << 20;
-    constexpr double kLongestSeconds = 0.05;
-    constexpr uint64_t kMostSkipped = 256;
-    if ((context_.own_info().config_flags & kThrottleCalls) == 0 || replays_ || calls_ < next_throttled_ ||
-        work.plan.total_bytes < kLeastBytes || !work.header.Staged()) {
+    if ((context_.own_info().config_flags & kThrottleCalls) == 0 || replays_ || work.plan.total_bytes < kLeastBytes ||
+        !work.header.Staged()) {
       return;
     }
-    const bool overlaps = work.header.signature.collective() == Collective::kAllReduce;
+    const Wait wait = throttle_.Next(work.header.signature.collective() == Collective::kAllReduce);
+    if (wait == Wait::kNone) return;
+    // A leader counts a call before it resets that call's flags. So its flags speak of this call only once one of them
+    // has been seen reset. They also do not say which round they belong to, so a call of several must finish.
+    uint32_t reset = 0;
     const auto done = [&](int leader) {
       LeaderSlot& slot = context_.control.Of(leader).leader_slot;
-      const auto arrived = [](StreamFlag& flag) { return std::atomic_ref(flag.state).load() == kStreamFlagArrived; };
       const uint64_t finished = std::atomic_ref(slot.calls).load();
       if (finished + 1 != calls_) return finished >= calls_;
-      return overlaps || (work.schedule.chunks == 1 && std::all_of(slot.flags, slot.flags + context_.size(), arrived));
+      if (wait == Wait::kForPreviousCall) return true;
+      const auto arrived = [](StreamFlag& flag) { return std::atomic_ref(flag.state).load() == kStreamFlagArrived; };
+      const bool all_arrived = std::all_of(slot.flags, slot.flags + context_.size(), arrived);
+      if (!all_arrived) reset |= RankBit(leader);
+      return all_arrived && (reset & RankBit(leader)) != 0 && work.schedule.chunks == 1;
     };
-    for (const Deadline limit(kLongestSeconds); !std::ranges::all_of(leaders_, done); std::this_thread::yield()) {
-      if (!limit.Passed() && !context_.errors.Aborted()) continue;
-      next_throttled_ = calls_ + 1 + skipped_;
-      skipped_ = std::min(2 * skipped_ + 1, kMostSkipped);
-      return;
-    }
-    skipped_ = 0;
+    const Deadline limit(ThrottlePolicy::kLongestSeconds);
+    while (!std::ranges::all_of(leaders_, done) && !limit.Passed() && !context_.errors.Aborted())
+      std::this_thread::yield();
+    throttle_.Record(wait, limit.Elapsed());
   }
 
   void ExpectReplays() override { replays_ = true; }
@@ -235,9 +231,8 @@ class LeaderExecutor final : public GpuExecutor {
   // words that have changed. Once `replays_` is set, a graph may have overwritten the header, and calls write all.
   Header written_{};
   bool replays_ = false;
-  uint64_t calls_ = 0;           // The number of calls enqueued.
-  uint64_t next_throttled_ = 0;  // Calls with lower numbers skip the wait in Throttle.
-  uint64_t skipped_ = 0;         // How many calls will skip it after its next time-out.
+  uint64_t calls_ = 0;  // The number of calls enqueued.
+  ThrottlePolicy throttle_{context_.size()};
 };
 
 }  // namespace

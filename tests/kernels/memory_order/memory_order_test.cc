@@ -76,7 +76,7 @@ constexpr Hint kHints[] = {
     {"sendrecv.cu: __threadfence_system();  // Releases", JobKind::kSteppedTransfers, 140},
     {"sendrecv.cu: __threadfence_system();", JobKind::kSteppedTransfers, 242},
     {"report.cuh: return __any_sync(kWholeWarp, Acquire(view.gave_up", JobKind::kAbort, 0},
-    {"eager_sendrecv.cu: uint64_t reached", JobKind::, 60},
+    {"eager_sendrecv.cu: uint64_t reached", JobKind::kSpinning, 60},
     {"report.cuh: Fence", JobKind::kAbort, 0},
     {"report.cuh: if (IsFirstInWarp()) Release", JobKind::kMismatch, 0},
 };

@@ -1,0 +1,69 @@
+// Decides what the host waits for after a large call of time-sliced ranks. See YALI_THROTTLE_CALLS.
+//
+// A stream that waits for a flag gives up the GPU, but one that waits for another stream's event keeps it for a whole
+// time slice. So a program that waits for a call through an event slows down the very peers that the call needs. If the
+// call returns only once all ranks have reached it, no such wait is enqueued too early.
+//
+// DDP makes many all-reduces, and waits for their events only after the last. It is faster if each of them waits only
+// for the call before, because its next kernels are then enqueued in time. A program that does wait for each
+// all-reduce's event shows that by the time slices which it loses, and its all-reduces then wait as other calls do.
+#ifndef YALI_RUNTIME_ENGINE_THROTTLE_POLICY_H_
+#define YALI_RUNTIME_ENGINE_THROTTLE_POLICY_H_
+
+#include <algorithm>
+#include <cstdint>
+
+namespace yali {
+
+// Only one thread at a time may use an instance.
+class ThrottlePolicy {
+ public:
+  enum class Wait : uint8_t { kNone, kForPreviousCall, kForThisCall };
+
+  // Every wait is bounded, because a peer may make its call only after this thread has made a later one.
+  static constexpr double kLongestSeconds = 0.05;
+  // After two slow waits for the previous call, this many all-reduces wait for themselves.
+  static constexpr uint32_t kCautiousCalls = 256;
+
+  explicit ThrottlePolicy(int ranks) : slow_seconds_(kTimeSliceSeconds * (ranks - 1)) {}
+
+  // Call this once for each large call. Unless it returns kNone, wait and then call Record.
+  Wait Next(bool all_reduce) {
+    if (calls_to_skip_ != 0) {
+      --calls_to_skip_;
+      return Wait::kNone;
+    }
+    if (!all_reduce) return Wait::kForThisCall;
+    if (cautious_calls_ == 0) return Wait::kForPreviousCall;
+    --cautious_calls_;
+    return Wait::kForThisCall;
+  }
+
+  // Each time-out doubles the number of calls that skip the wait, until a call has waited for itself in time.
+  void Record(Wait wait, double seconds) {
+    constexpr uint32_t kMostSkipped = 256;
+    if (seconds >= kLongestSeconds) {
+      calls_to_skip_ = back_off_;
+      back_off_ = std::min(2 * back_off_ + 1, kMostSkipped);
+    } else if (wait == Wait::kForThisCall) {
+      back_off_ = 0;
+    }
+    if (wait != Wait::kForPreviousCall) return;
+    const bool slow = seconds > slow_seconds_;
+    if (slow && was_slow_) cautious_calls_ = kCautiousCalls;
+    was_slow_ = slow;
+  }
+
+ private:
+  static constexpr double kTimeSliceSeconds = 0.002;
+
+  const double slow_seconds_;
+  uint32_t calls_to_skip_ = 0;
+  uint32_t back_off_ = 0;  // How many calls will skip the wait after the next time-out.
+  uint32_t cautious_calls_ = 0;
+  bool was_slow_ = false;
+};
+
+}  // namespace yali
+
+#endif  // YALI_RUNTIME_ENGINE_THROTTLE_POLICY_H_
