@@ -23,9 +23,19 @@ int64_t ResidentSharedBytes() {
   return kibibytes << 10;
 }
 
+// Ranks on hosts with different numbers of ranks have different amounts of scratch. `word` is in the device's memory.
+uint64_t SumOverRanks(Rank& rank, const Comm& comm, char* word, uint64_t value) {
+  rank.Copy(word, &value, sizeof value);
+  const yaliResult_t result = yaliAllReduce(word, word, 1, yaliUint64, yaliSum, comm.get(), rank.stream());
+  EXPECT_TRUE(Gave(rank.Outcome(result, comm.get()), comm.get()));
+  rank.Copy(&value, word, sizeof value);
+  return value;
+}
+
 void SuspendAndResume(Rank& rank) {
   const Comm comm = rank.Init();
   const Workbench bench(rank, comm.get(), 4 * kMiB);
+  char* const word = rank.Allocate(MemoryKind::kOrdinary, sizeof(uint64_t));
   const auto used = [&] { return rank.gpu() ? -static_cast<int64_t>(Rank::FreeBytes()) : ResidentSharedBytes(); };
   EXPECT_TRUE(Gave(yaliCommResume(comm.get()), comm.get(), yaliInvalidUsage, {"not suspended"}));
   for (uint64_t round = 0; round < 3; ++round) {
@@ -36,11 +46,13 @@ void SuspendAndResume(Rank& rank) {
     rank.Meet();
     const uint64_t suspendable = Statistic(comm, yaliStatSuspendableBytes);
     EXPECT_EQ(Statistic(comm, yaliStatTotalBytes), suspendable + Statistic(comm, yaliStatPersistentBytes));
+    const uint64_t of_all_ranks = SumOverRanks(rank, comm, word, suspendable);
+    rank.Meet();
     const int64_t before = used();
     rank.Meet();
     ASSERT_TRUE(Gave(yaliCommSuspend(comm.get()), comm.get()));
     // The ranks share one GPU. On the host only the pages that calls have touched were in use.
-    EXPECT_GE(before - used(), static_cast<int64_t>(rank.gpu() ? rank.size() * suspendable : kMiB / 4));
+    EXPECT_GE(before - used(), static_cast<int64_t>(rank.gpu() ? of_all_ranks : kMiB / 4));
     EXPECT_GE(suspendable, kMiB);
     EXPECT_EQ(Statistic(comm, yaliStatSuspended), 1);
     EXPECT_TRUE(Gave(yaliBarrier(comm.get(), rank.stream()), comm.get(), yaliInvalidUsage, {"suspended"}));
