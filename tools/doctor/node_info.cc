@@ -19,10 +19,12 @@ namespace yali::tools {
 namespace {
 
 constexpr std::string_view kSecretVariable = "YALI_UNIQUE_ID";
-constexpr std::array kKnownVariables = {"YALI_ALGO",         "YALI_BOOTSTRAP", "YALI_DEVICE",     "YALI_DISABLE_IPC",
-                                        "YALI_LOCAL_RANK",   "YALI_LOG",       "YALI_ON_FAILURE", "YALI_RANK",
-                                        "YALI_ROOT",         "YALI_TIMEOUT",   "YALI_UNIQUE_ID",  "YALI_WORLD_SIZE",
-                                        "YALI_NCCL_LIBRARY", "YALI_TUNING"};
+constexpr std::array kKnownVariables = {"YALI_ALGO", "YALI_BOOTSTRAP", "YALI_DEVICE", "YALI_DISABLE_IPC",
+                                        "YALI_LOCAL_RANK", "YALI_LOG", "YALI_ON_FAILURE", "YALI_RANK", "YALI_ROOT",
+                                        "YALI_TIMEOUT", "YALI_UNIQUE_ID", "YALI_WORLD_SIZE", "YALI_NCCL_LIBRARY",
+                                        "YALI_TUNING", "YALI_REPLACEMENT",
+                                        // The build reads these.
+                                        "YALI_BAZEL_FLAGS", "YALI_CACHE", "YALI_FETCH_CUDA", "YALI_SOURCES"};
 
 std::vector<Variable> ReadVariables() {
   std::vector<Variable> variables;

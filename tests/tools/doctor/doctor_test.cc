@@ -49,12 +49,13 @@ TEST(Doctor, AloneReportsTheLimitsAndNoGpuIsNoFault) {
 }
 
 TEST(Doctor, ChecksAJobInOneReport) {
-  const Outcome run = RunJob(3, {kDoctor, "--json"}, {kOnHost});
+  const Outcome run = RunJob(3, {kDoctor, "--json"}, {kOnHost, "YALI_BAZEL_FLAGS=--config=host"});
   ASSERT_EQ(run.exit_code, 0) << run;
   const Json report = Json::parse(run.out);
   ExpectCheckedJob(report, 3);
   EXPECT_EQ(report.at("job").at("placement").get<std::string>(), "host");
-  EXPECT_FALSE(Contains(report.at("advice").dump(), "spelling")) << "the launcher sets a variable that is not known";
+  EXPECT_FALSE(Contains(report.at("advice").dump(), "spelling"))
+      << "a variable of the launcher or the build is not known";
 }
 
 TEST(Doctor, NamesAMissingRankAndNeverShowsTheSecret) {
