@@ -1,6 +1,6 @@
 """Sphinx's configuration for the manual. From the repository's root:
 
-    sphinx-build --fail-on-warning --conf-dir docs/site . .cache/site
+    sphinx-build --fresh-env --fail-on-warning --conf-dir docs/site . .cache/site
 
 The source folder is the root, so that the relative links of the Markdown files work on the site too.
 """
