@@ -14,10 +14,7 @@ build_site() {
 # Usage: run_tutorial RESULTS
 run_tutorial() {
   # The step `packages` has built the wheel, unless this step runs alone.
-  if ! has "$work/wheel/*.whl"; then
-    YALI_BAZEL_FLAGS=${flags[*]} "$python_home/bin/python" -m pip wheel --quiet --no-build-isolation -w "$work/wheel" . ||
-      return
-  fi
+  has "$work/wheel/*.whl" || build_wheel || return
   new_venv "$work/tutorial" numpy --system-site-packages &&
     "$work/tutorial/bin/python" .ci/tutorial.py --junit "$1"
 }

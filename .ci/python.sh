@@ -52,13 +52,16 @@ check_sdist() {
   [[ -z $missing ]] || { say "the sdist lacks these files:"$'\n'"$missing" && return 1; }
 }
 
+# The wheel is built with the same flags as the test step, so Bazel has nothing left to compile.
+build_wheel() {
+  YALI_BAZEL_FLAGS=${flags[*]} "$python_home/bin/python" -m pip wheel --quiet --no-build-isolation -w "$work/wheel" .
+}
+
 # Usage: test_wheel RESULTS RESULTS_ON_THE_OLDEST_TORCH
 test_wheel() {
   await_python && check_sdist || return
   local root=$PWD
-  # The wheel is built with the same flags as the test step, so Bazel has nothing left to compile.
-  YALI_BAZEL_FLAGS=${flags[*]} "$python_home/bin/python" -m pip wheel --quiet --no-build-isolation -w "$work/wheel" . &&
-    new_venv "$work/bare" numpy && new_venv "$work/full" pytest --system-site-packages || return
+  build_wheel && new_venv "$work/bare" numpy && new_venv "$work/full" pytest --system-site-packages || return
   env -C "$work" YALI_DEVICE=host bare/bin/yali-launch -n 3 bare/bin/python "$root/examples/python/hello.py" |
     tee "$work/hello" || return
   [[ $(grep -cF 'of 3: [3. 3. 3. 3. 3.]' "$work/hello") == 3 ]] || return

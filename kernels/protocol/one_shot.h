@@ -11,8 +11,9 @@
 //
 // No rank touches a peer's user buffers, so nothing has to be acknowledged. Calls alternate between two copies of the
 // exchange memory: a rank can be one call ahead of a peer but never two, since it needs that peer's next header.
-// On a GPU the end of a long call has only one copy, and waits for the header instead: see LLLayout.
-// host/primitives.cc and cuda/primitives/one_shot_exchange.cuh implement the protocol.
+// On a GPU the memory for the end of a long call exists only once, so a rank writes there only after the reader's
+// header has arrived: see LLLayout. host/primitives.cc and cuda/primitives/one_shot_exchange.cuh implement the
+// protocol.
 #ifndef YALI_KERNELS_PROTOCOL_ONE_SHOT_H_
 #define YALI_KERNELS_PROTOCOL_ONE_SHOT_H_
 

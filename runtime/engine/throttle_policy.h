@@ -23,7 +23,7 @@ class ThrottlePolicy {
   // Every wait is bounded, because a peer may make its call only after this thread has made a later one.
   static constexpr double kLongestSeconds = 0.05;
   // After two slow waits for the previous call, this many all-reduces wait for themselves.
-  static constexpr uint32_t kCautiousCalls = 256;
+  static constexpr uint32_t kFullWaits = 256;
 
   explicit ThrottlePolicy(int ranks) : slow_seconds_(kTimeSliceSeconds * (ranks - 1)) {}
 
@@ -34,8 +34,8 @@ class ThrottlePolicy {
       return Wait::kNone;
     }
     if (!all_reduce) return Wait::kForThisCall;
-    if (cautious_calls_ == 0) return Wait::kForPreviousCall;
-    --cautious_calls_;
+    if (full_waits_left_ == 0) return Wait::kForPreviousCall;
+    --full_waits_left_;
     return Wait::kForThisCall;
   }
 
@@ -50,7 +50,7 @@ class ThrottlePolicy {
     }
     if (wait != Wait::kForPreviousCall) return;
     const bool slow = seconds > slow_seconds_;
-    if (slow && was_slow_) cautious_calls_ = kCautiousCalls;
+    if (slow && was_slow_) full_waits_left_ = kFullWaits;
     was_slow_ = slow;
   }
 
@@ -59,8 +59,8 @@ class ThrottlePolicy {
 
   const double slow_seconds_;
   uint32_t calls_to_skip_ = 0;
-  uint32_t back_off_ = 0;  // How many calls will skip the wait after the next time-out.
-  uint32_t cautious_calls_ = 0;
+  uint32_t back_off_ = 0;         // How many calls will skip the wait after the next time-out.
+  uint32_t full_waits_left_ = 0;  // The number of all-reduces that must still wait for themselves.
   bool was_slow_ = false;
 };
 

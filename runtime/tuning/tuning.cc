@@ -36,6 +36,7 @@ Tuning ForSharedGpu(uint64_t ranks, const Placement& placement) {
   const auto dynamic_grid_lanes = std::clamp<uint32_t>(thread_blocks / 2, 1U, 132U);
   // The GridBudget gives one communicator at most half of seven eighths of the GPU.
   const auto wide_lanes = std::clamp<uint32_t>(placement.multiprocessors * 7 / 8 / placement.most_sharing, 1U, 132U);
+  const uint64_t ring_iterations = ranks <= 2 ? 3 : ranks <= 4 ? 2 : 1;
   // The LL buffers for these sizes take at most 3 MiB of GPU memory, which an idle communicator holds too.
   return {.one_shot_max_bytes = std::min(kMiB, 4 * kMiB / ranks / ranks),
           .one_shot_lane_bytes = 2 * kKiB,
@@ -45,10 +46,7 @@ Tuning ForSharedGpu(uint64_t ranks, const Placement& placement) {
           .pull_buffer_bytes = 2 * kMiB + 64 * kKiB,
           .staging_bytes = 32 * kMiB,
           .two_shot_max_bytes = 32 * kMiB / ranks,
-          .ring_chunk_bytes = (ranks <= 2   ? 3
-                               : ranks <= 4 ? 2
-                                            : 1) *
-                              kReduceIterationBytes,
+          .ring_chunk_bytes = ring_iterations * kReduceIterationBytes,
           .pull_chunk_bytes = 4 * kReduceIterationBytes,
           .reduce_chunk_bytes = (ranks <= 2 ? 4 : 2) * kReduceIterationBytes,
           .zero_copy_chunk_bytes = kNever,

@@ -15,7 +15,7 @@
 // Ranks may need different numbers of steps, and kFinished stands for all those that a rank does not need.
 #include "kernels/cuda/algorithms/device_counts.h"
 #include "kernels/cuda/primitives/control_warp.cuh"
-#include "kernels/cuda/primitives/one_shot_exchange.cuh"
+#include "kernels/cuda/primitives/one_shot_launch.cuh"
 
 namespace yali {
 namespace {

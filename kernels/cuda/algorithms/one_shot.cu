@@ -1,11 +1,12 @@
 // The one-shot kernel, for small calls between spinning kernels. one_shot_exchange.cuh has its protocol.
 #include "kernels/cuda/algorithms/spin.h"
-#include "kernels/cuda/primitives/one_shot_exchange.cuh"
+#include "kernels/cuda/primitives/one_shot_launch.cuh"
 
 namespace yali {
 namespace {
 
-// Every segment repeats the code of every reduction, so longer spans than these are slower.
+// The code of every type and op is repeated for each segment of a span. With longer spans than these, this kernel was
+// measured to be slower.
 using Shapes = OneShotShapes<4>;
 
 template <typename Shape>

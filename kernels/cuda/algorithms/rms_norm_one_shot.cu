@@ -14,12 +14,13 @@
 // A warp publishes all its sums before it waits for any, so the grid may have any size.
 #include "kernels/cuda/algorithms/rms_norm.h"
 #include "kernels/cuda/algorithms/spin.h"
-#include "kernels/cuda/primitives/one_shot_exchange.cuh"
+#include "kernels/cuda/primitives/one_shot_launch.cuh"
 #include "kernels/cuda/primitives/rms_norm.cuh"
 
 namespace yali {
 namespace {
 
+// Each instance of this kernel has only one type, so it gains from longer spans than the plain kernel does.
 using NormShapes = OneShotShapes<8>;
 
 // Holds one packet for each span of kSpanBytes, with its sum of squares.

@@ -34,7 +34,8 @@ constexpr uint64_t SyncSlotBytes(int ranks, uint32_t lanes) {
 //   | first part, for even epochs | first part, for odd epochs | the rest, for all epochs |
 //
 // A peer may write the first part as soon as its call begins. It may write the rest only once the reader's header has
-// arrived, which shows that the reader has finished the call before. Only with two ranks may a buffer have a rest.
+// arrived, which shows that the reader has finished the call before. With any other number of ranks than two,
+// the first part is the whole buffer.
 //
 // After the buffers come the packets in which the fused norm's warps share their sums of squares, at most one for each
 // kOneShotSegmentBytes of data.
@@ -86,7 +87,7 @@ struct SpinView {
   // The most thread blocks of a launch that must be resident together. With fewer than a call has lanes, each thread
   // block takes several in turn. Ranks need not agree on it.
   uint32_t max_thread_blocks;
-  uint32_t zero_copy_thread_blocks;  // See Tuning.
+  uint32_t zero_copy_thread_blocks;  // The size of a dynamic grid whose rank stages nothing.
   bool overlaps;                     // Whether launches use programmatic dependent launch. See launch.cuh.
 };
 

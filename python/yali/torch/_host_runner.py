@@ -1,6 +1,7 @@
 """Runs a process group's calls on CPU tensors. Asynchronous ones are requests of the C API."""
 
 import contextlib
+import ctypes
 import threading
 from collections.abc import Hashable
 from datetime import timedelta
@@ -19,6 +20,10 @@ from ._work import NO_TIMEOUT, Work, seconds_or_none
 
 
 class HostRunner(Runner):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._address, self._count = ctypes.c_void_p(), ctypes.c_size_t()
+
     @staticmethod
     def library_device(device: torch.device) -> str:
         return "cpu"

@@ -44,7 +44,7 @@ class Runner(abc.ABC):
             self._pointer = pointer
         # This function has no declared parameters and is given ctypes' own objects, which saves converting them.
         self._all_reduce = library()["yaliAllReduce"]
-        self._comm, self._address, self._count = ctypes.c_void_p(pointer), ctypes.c_void_p(), ctypes.c_size_t()
+        self._comm = ctypes.c_void_p(pointer)
 
     @staticmethod
     def library_device(device: torch.device) -> str:

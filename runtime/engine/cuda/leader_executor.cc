@@ -82,7 +82,8 @@ class LeaderExecutor final : public GpuExecutor {
     return {};
   }
 
-  // ThrottlePolicy says why. After a capture, the leaders' counts include unknown replays.
+  // Makes the wait that ThrottlePolicy chooses. There is none after a capture, because the leaders' counts of calls
+  // then include replays that the host cannot count.
   void Throttle(const CollectiveOp& work) override {
     using Wait = ThrottlePolicy::Wait;
     constexpr uint64_t kLeastBytes = 1 << 20;

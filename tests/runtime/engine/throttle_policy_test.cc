@@ -26,7 +26,7 @@ TEST(ThrottlePolicyTest, OnlyAnAllReduceWaitsForThePreviousCall) {
 TEST(ThrottlePolicyTest, AllReducesThatLoseTimeSlicesWaitForThemselvesForAWhile) {
   ThrottlePolicy policy(4);
   for (int call = 0; call < 2; ++call) EXPECT_EQ(ThrottledCall(policy, true, 0.008), ThrottleWait::kForPreviousCall);
-  for (uint32_t call = 0; call < ThrottlePolicy::kCautiousCalls; ++call) {
+  for (uint32_t call = 0; call < ThrottlePolicy::kFullWaits; ++call) {
     ASSERT_EQ(ThrottledCall(policy, true, 0.001), ThrottleWait::kForThisCall);
   }
   EXPECT_EQ(ThrottledCall(policy, true, 0.001), ThrottleWait::kForPreviousCall);
