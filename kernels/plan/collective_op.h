@@ -21,9 +21,10 @@ struct Header {
 
 // The kernel that runs a collective on a GPU, and how it is launched. The host engine does not use it.
 enum class Kernel : uint8_t {
-  kOneShot,      // OneShotKernel.
-  kCoResident,   // SpinKernel, with one thread block for each lane. All of them must fit on the GPU at once.
-  kDynamicGrid,  // SpinKernel too, launched twice: as a handshake, and then as a grid that need not fit at once.
+  kOneShot,  // OneShotKernel.
+  // The next three are SpinKernel, or a kernel of float_sum.h if that can run the call.
+  kCoResident,   // One thread block for each lane. All of them must fit on the GPU at once.
+  kDynamicGrid,  // HandshakeKernel, and then a grid that need not fit at once.
   kWide,         // As kCoResident, with more thread blocks.
   // The kernels that fuse an all-reduce with its norm. After any other, the norm is a kernel of its own.
   kRmsNormOneShot,

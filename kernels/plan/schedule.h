@@ -57,10 +57,11 @@ struct Schedule {
   bool pull_results = false;
   // Whether a kernel of one warp first waits for the peers, so that a wide kernel does not occupy the GPU meanwhile.
   bool handshake = false;
-  // Only the fused norm sets this, for a two-shot of one step that stages in the pull buffers as a one-shot pull does.
-  bool two_shot_in_pull_buffers = false;
+  // Only with `pull`. A rank that has staged its input reads it back from there too. In a large call the cache still
+  // has that copy, and no longer the user's.
+  bool pulls_own_input = false;
 
-  YALI_PORTABLE bool InPullBuffers() const { return one_shot_pull || two_shot_in_pull_buffers; }
+  YALI_PORTABLE bool HasOneStep() const { return protocol == Protocol::kTwoShot && chunks == lanes; }
 
   // Lag is the number of steps by which combining trails staging, and unstaging trails combining. Depth is the number
   // of chunks that a lane has in flight.

@@ -100,6 +100,21 @@ struct Signature {
   YALI_PORTABLE bool operator==(const Signature& other) const { return shape == other.shape && count == other.count; }
 };
 
+// The kernels for float sums keep a word from each rank in registers.
+constexpr int kMaxFloatSumRanks = 8;
+
+// A float sum is an all-reduce or a reduce-scatter of float32, float16 or bfloat16, by a sum, an average or a tree sum,
+// on 2 to 8 ranks. On a GPU it has kernels of its own.
+constexpr bool IsFloatSum(Signature signature, int ranks) {
+  const DataType type = signature.type();
+  const RedOp op = signature.op();
+  const Collective kind = signature.collective();
+  return (kind == Collective::kAllReduce || kind == Collective::kReduceScatter ||
+          kind == Collective::kAllReduceRmsNorm) &&
+         (type == DataType::kFloat32 || type == DataType::kFloat16 || type == DataType::kBfloat16) &&
+         (op == RedOp::kSum || op == RedOp::kAvg || op == RedOp::kTreeSum) && ranks >= 2 && ranks <= kMaxFloatSumRanks;
+}
+
 }  // namespace yali
 
 #endif  // YALI_KERNELS_PLAN_SIGNATURE_H_

@@ -102,6 +102,27 @@ class Lane {
     return FindBuffers() ? Progress::kDone : Progress::kFailed;
   }
 
+  // Does the same for a lane that will move no data.
+  YALI_PORTABLE Progress OpenWithoutStaging() {
+    prims_.PublishHeader(call_);
+    phase_ = Phase::kHeaders;
+    return Open();
+  }
+
+  // Does what Finish does, in far fewer instructions, if Schedule::HasOneStep and the primitives never return kBlocked.
+  YALI_PORTABLE Progress FinishOneStep() {
+    const Chunk chunk = ChunkAt(0);
+    if (phase_ == Phase::kOneShotPull) {
+      CombineLocally(chunk);
+      return Progress::kDone;
+    }
+    if (!CombineChunk(chunk, true)) return Progress::kFailed;
+    prims_.Signal(Flag::kGating, 1, WritesForPeers());
+    const Progress gating = prims_.Await(Flag::kGating, 1);
+    if (gating == Progress::kDone) UnstageStep(0);
+    return gating;
+  }
+
   // Moves the data. Open must have returned kDone.
   YALI_PORTABLE Progress Finish() {
     // Every input is staged in a pull buffer, so the one-shot pull needs no second flag.
@@ -158,6 +179,12 @@ class Lane {
   // Returns whether Combine writes results that peers go on to read.
   YALI_PORTABLE bool WritesForPeers() const { return !pulls_ && call_.plan.to.ranks != Pick::kRow; }
 
+  // Returns whether this rank reads its own input from its staging buffer. In place, that block needs no copy at all.
+  YALI_PORTABLE bool PullsOwnInput() const {
+    return call_.schedule.pulls_own_input && call_.header.send == kStaged &&
+           call_.send != call_.recv + prims_.rank() * call_.plan.block_bytes;
+  }
+
   // Combines without writing to any peer. A lane that pulls its inputs runs its share of every entry that writes to it.
   // Otherwise the lane runs its own row, into its receive buffer and its staging buffer.
   YALI_PORTABLE void CombineLocally(const Chunk& chunk) {
@@ -189,7 +216,8 @@ class Lane {
   // The host checks after every chunk, since its call's return value vouches for the result. A GPU call has returned
   // already, and its program learns of a failure by asking the communicator, so a kernel skips the check. The
   // exception is a communicator that holds streams (GpuView::holds_streams), where a drained stream does
-  // vouch for the result. Its kernels check after the `last` chunk.
+  // vouch for the result. Its kernels check after the `last` chunk, if some send buffer is zero-copy. Staged data
+  // is safe: it is overwritten only after its readers' flags, and a kernel that starts after a failure stages nothing.
   YALI_PORTABLE bool CombineChunk(const Chunk& chunk, bool last) {
     pulls_ || (call_.schedule.pull_results && !zero_copy())
         ? CombineLocally(chunk)
@@ -217,7 +245,7 @@ class Lane {
         stale = peer;
       }
       if (peer != prims_.rank()) return;
-      buffers.send[peer] = {const_cast<char*>(call_.send), false};
+      if (!PullsOwnInput()) buffers.send[peer] = {const_cast<char*>(call_.send), false};
       buffers.recv[peer] = {call_.recv, false};
     });
     phase_ = prims_.Any(staged) ? Phase::kCombine : Phase::kZeroCopy;

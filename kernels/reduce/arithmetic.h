@@ -163,6 +163,17 @@ YALI_PORTABLE void VisitReduction(const ReduceSpec& spec, const Visitor& visit) 
   }
 }
 
+// Does what VisitReduction does, for only the types and ops that IsFloatSum accepts.
+template <typename Visitor>
+YALI_PORTABLE void VisitFloatSum(DataType type, RedOp op, const Visitor& visit) {
+  const auto visit_op = [&]<typename T>(T) {
+    if (op == RedOp::kSum) return visit(Reduction<T, RedOp::kSum>{});
+    op == RedOp::kAvg ? visit(Reduction<T, RedOp::kAvg>{}) : visit(Reduction<T, RedOp::kTreeSum>{});
+  };
+  if (type == DataType::kBfloat16) return visit_op(Bfloat16{});
+  type == DataType::kFloat32 ? visit_op(float{}) : visit_op(Float16{});
+}
+
 // Returns the total of `term(0)` to `term(count - 1)`, in R's order.
 template <typename R, typename Function>
 YALI_PORTABLE typename R::Total FoldTerms(int count, const Function& term) {

@@ -40,7 +40,10 @@ inline Schedule MakeSchedule(const Plan& plan, Protocol protocol, uint64_t lanes
 struct SlicedPlan {
   // The number of lanes follows from the size.
   SlicedPlan(const Tuning& tuning, Signature signature, int ranks, PeerAccess access)
-      : tuning(tuning), access(access), plan(MakePlan(signature, ranks, ranks)) {
+      : tuning(tuning),
+        access(access),
+        float_sum(IsFloatSum(signature, ranks)),
+        plan(MakePlan(signature, ranks, ranks)) {
     // A plan whose rows read only their own rank's input has nothing to push.
     plan.push = access == PeerAccess::kWrite && plan.from.ranks != Pick::kRow;
     lanes = CountLanes(
@@ -53,9 +56,10 @@ struct SlicedPlan {
     return access != PeerAccess::kWrite && plan.from.ranks == Pick::kRow && plan.to.ranks == Pick::kAll;
   }
 
-  // Returns whether results pass through the staging buffers too, as in an all-reduce. Such a call gains most from
-  // staying in the cache. A reduce-scatter, or an all-gather that pulls, gains more from large chunks and many lanes.
-  bool StagesResults() const { return !Pulls() && plan.to.ranks != Pick::kRow; }
+  // Returns whether the ring gains most from chunks that stay in the cache. That holds if results pass through the
+  // staging buffers too, as in an all-reduce, or if a step costs little, as in a float sum. Any other reduce-scatter,
+  // or an all-gather that pulls, gains more from fewer steps.
+  bool TakesSmallChunks() const { return float_sum || (!Pulls() && plan.to.ranks != Pick::kRow); }
 
   // Gives each lane one chunk, or several if that chunk would be larger than `max_chunk_bytes`.
   AlgorithmChoice Choose(Protocol protocol, uint64_t max_chunk_bytes) const {
@@ -64,6 +68,7 @@ struct SlicedPlan {
     schedule.zero_copy_chunk_bytes =
         std::min(PartBytes(plan.block_bytes, schedule.lanes), tuning.zero_copy_chunk_bytes);
     schedule.pull = Pulls();
+    schedule.pulls_own_input = schedule.pull && protocol == Protocol::kRing && access == PeerAccess::kReadWrite;
     schedule.pull_results = access == PeerAccess::kRead && plan.to.ranks == Pick::kAll && !schedule.pull;
     if (schedule.lanes <= tuning.co_resident_lanes) return {plan, schedule, Kernel::kCoResident};
     const bool wide = schedule.lanes <= tuning.wide_lanes && plan.total_bytes < tuning.dynamic_grid_min_bytes &&
@@ -73,6 +78,7 @@ struct SlicedPlan {
 
   const Tuning& tuning;
   const PeerAccess access;
+  const bool float_sum;
   Plan plan;
   uint64_t lanes;
 };

@@ -25,6 +25,9 @@ std::optional<AlgorithmChoice> OneShotChoice(const Tuning& tuning, const Plan& p
 std::optional<AlgorithmChoice> TryOneShot(const Tuning& tuning, Signature signature, int ranks) {
   const Plan plan = MakePlan(signature, ranks, 1);
   if (plan.total_bytes > tuning.one_shot_max_bytes) return std::nullopt;
+  if (plan.total_bytes > tuning.float_sum_one_shot_max_bytes && plan.to.ranks == Pick::kAll &&
+      IsFloatSum(signature, ranks))
+    return std::nullopt;
   return OneShotChoice(tuning, plan,
                        CountLanes(plan.block_bytes, tuning.one_shot_lane_bytes, tuning.co_resident_lanes));
 }

@@ -8,17 +8,14 @@ namespace yali {
 AlgorithmChoice RingChoice(const SlicedPlan& sliced, std::optional<uint64_t> chunk_bytes) {
   constexpr uint64_t kChunksInFlight = 3;
   const Tuning& tuning = sliced.tuning;
-  uint64_t built_in = sliced.StagesResults() ? tuning.ring_chunk_bytes : tuning.pull_chunk_bytes;
-  if (!sliced.StagesResults() && sliced.plan.from.ranks == Pick::kAll)
-    built_in = std::min(built_in, tuning.reduce_chunk_bytes);
-  const uint64_t wanted = chunk_bytes.value_or(built_in);
+  const uint64_t wanted =
+      chunk_bytes.value_or(sliced.TakesSmallChunks() ? tuning.ring_chunk_bytes : tuning.pull_chunk_bytes);
   const uint64_t room = MaxStagedChunkBytes(tuning, sliced.plan, kChunksInFlight * sliced.lanes);
   return sliced.Choose(Protocol::kRing, std::min(RoundUp(wanted, kGpuCacheLine), room));
 }
 
 std::optional<AlgorithmChoice> TryRing(const Tuning& tuning, Signature signature, int ranks) {
-  SlicedPlan sliced(tuning, signature, ranks, tuning.ring_access);
-  if (sliced.StagesResults()) sliced.lanes = std::min<uint64_t>(sliced.lanes, tuning.ring_lanes);
+  const SlicedPlan sliced(tuning, signature, ranks, tuning.ring_access);
   const bool large = tuning.forced != ForcedAlgorithm::kTwoShot && sliced.plan.total_bytes > tuning.two_shot_max_bytes;
   if (!large && tuning.forced != ForcedAlgorithm::kRing) return std::nullopt;
   return RingChoice(sliced);

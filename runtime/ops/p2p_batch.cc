@@ -116,8 +116,8 @@ Status OrderInPlace(std::vector<TransferEnd>& transfers) {
 }
 
 // Numbers the lanes, and chooses the chunk size. The more lanes stage, the smaller their chunks are, so that all the
-// rings together stay in the cache. A chunk still has at least one tile for each data warp, because smaller ones would
-// need so many steps that their flags cost more than the cache saves.
+// rings together stay in the cache. But each pass of a thread block over its lanes costs a fence, so a chunk is no
+// smaller than that pass needs to be worth it.
 void CountLanes(P2pBatch& batch, int rank, const P2pTuning& tuning) {
   uint64_t sending_lanes = 0;
   for (PeerOps& peer_ops : batch.peer_ops) {
@@ -126,9 +126,10 @@ void CountLanes(P2pBatch& batch, int rank, const P2pTuning& tuning) {
     if (peer_ops.sends && peer_ops.peer != rank) sending_lanes += peer_ops.lanes;
   }
   constexpr uint64_t kUnit = 8192;
-  constexpr uint64_t kLeastChunkBytes = 7 * kUnit;
+  const bool many_lanes = batch.lanes > 6 * std::max(tuning.wide_thread_blocks, tuning.thread_blocks);
+  const uint64_t least_bytes = (many_lanes ? 4 : 7) * kUnit;
   const uint64_t share = tuning.staged_bytes / tuning.config.depth / std::max<uint64_t>(sending_lanes, 1);
-  batch.chunk_bytes = std::min(std::max(share / kUnit * kUnit, kLeastChunkBytes), tuning.config.chunk_bytes);
+  batch.chunk_bytes = std::min(std::max(share / kUnit * kUnit, least_bytes), tuning.config.chunk_bytes);
   batch.in_place = std::ranges::any_of(batch.transfers, &TransferEnd::after);
 }
 

@@ -2,6 +2,7 @@
 #include "runtime/tuning/tuning.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "kernels/sync/abort_flags.h"
 
@@ -29,37 +30,36 @@ Tuning ForHost(uint64_t ranks) {
 }
 
 // For ranks that share a GPU as threads or under MPS. Co-resident launches leave most of the GPU free, so that several
-// communicators fit at once. Each step of a ring costs a fence, and a GPU completes only about 20 of those a
-// microsecond for 2 ranks, and 11 for 8. So the ring has few lanes, with the largest chunks that stay in the cache.
+// communicators fit at once. The ranks' rings together have one thread block for each multiprocessor, and chunks that
+// take it one iteration. All chunks in flight then take 24 MB. They stay in the 50 MB L2 cache of an H100, even though
+// both of its partitions may hold a copy of each line.
 Tuning ForSharedGpu(uint64_t ranks, const Placement& placement) {
   const uint32_t thread_blocks = 2 * placement.multiprocessors / placement.most_sharing;
   const auto dynamic_grid_lanes = std::clamp<uint32_t>(thread_blocks / 2, 1U, 132U);
   // The GridBudget gives one communicator at most half of seven eighths of the GPU.
   const auto wide_lanes = std::clamp<uint32_t>(placement.multiprocessors * 7 / 8 / placement.most_sharing, 1U, 132U);
-  const uint64_t ring_iterations = ranks <= 2 ? 3 : ranks <= 4 ? 2 : 1;
   // The LL buffers for these sizes take at most 3 MiB of GPU memory, which an idle communicator holds too.
   return {.one_shot_max_bytes = std::min(kMiB, 4 * kMiB / ranks / ranks),
+          .float_sum_one_shot_max_bytes = kMiB / ranks / ranks,
           .one_shot_lane_bytes = 2 * kKiB,
           .one_shot_buffer_bytes = ranks == 2 ? 2 * kMiB : 2 * kMiB / ranks,
           .ll_packets = true,
           .pull_max_bytes = std::min(2 * kMiB, 64 * kMiB / ranks / ranks / ranks),
           .pull_buffer_bytes = 2 * kMiB + 64 * kKiB,
+          .small_pull_buffer_bytes = ranks == 2 ? 0 : 256 * kKiB,
           .staging_bytes = 32 * kMiB,
           .two_shot_max_bytes = 32 * kMiB / ranks,
-          .ring_chunk_bytes = ring_iterations * kReduceIterationBytes,
-          .pull_chunk_bytes = 4 * kReduceIterationBytes,
-          .reduce_chunk_bytes = (ranks <= 2 ? 4 : 2) * kReduceIterationBytes,
+          .ring_chunk_bytes = 4 * kReduceIterationBytes / std::min<uint64_t>(std::bit_ceil(ranks), 8),
+          .pull_chunk_bytes = 3 * kReduceIterationBytes,
           .zero_copy_chunk_bytes = kNever,
           .lane_bytes = 2 * kKiB,
-          .dynamic_grid_min_bytes = 16 * kMiB / ranks,
+          .dynamic_grid_min_bytes = std::min(8 * kMiB, 32 * kMiB / ranks) + 1,
           // With no more than 38, the GridBudget has room for the full grids of two communicators of two ranks.
-          .co_resident_lanes = std::clamp<uint32_t>(thread_blocks / 5, 1U, 38U),
+          .co_resident_lanes = std::clamp<uint32_t>(thread_blocks / 4, 1U, 38U),
           .dynamic_grid_lanes = dynamic_grid_lanes,
           .wide_lanes = wide_lanes,
-          .ring_lanes = ranks <= 4 ? wide_lanes : std::max(wide_lanes * 7 / 8, 1U),
           .zero_copy_thread_blocks = 2 * dynamic_grid_lanes,
-          // The wide grids of all ranks together cover most of the GPU.
-          .fused_norm_max_bytes = kNever};
+          .fused_norm_max_bytes = 4 * kMiB};
 }
 
 // For GPUs that NVLink joins. These numbers come from the cost model in tests/runtime/algorithms, and have not been
@@ -237,10 +237,12 @@ Tuning ChooseTuning(const Placement& placement, int ranks, ForcedAlgorithm force
     tuning.one_shot_buffer_bytes =
         RoundUp(2 * std::min(LargestOneShot(tuning), tuning.one_shot_buffer_bytes / 2), kGpuCacheLine);
   }
-  // A GPU rank needs no LL buffers for itself, and the fused norm's packets take less than that room.
+  // A GPU rank needs no LL buffers for itself, and that room holds the fused norm's packets and the small pull buffers.
   const uint64_t one_shot_buffers = placement.kind == PlacementKind::kHost ? 2 : 2 * ranks;
   tuning.one_shot_buffer_bytes =
       std::min(tuning.one_shot_buffer_bytes, scratch_bytes / 4 / one_shot_buffers) / kGpuCacheLine * kGpuCacheLine;
+  tuning.small_pull_buffer_bytes =
+      std::min(tuning.small_pull_buffer_bytes, tuning.one_shot_buffer_bytes / 2) / kGpuCacheLine * kGpuCacheLine;
   tuning.pull_buffer_bytes = std::min(tuning.pull_buffer_bytes, scratch_bytes / 16) / kGpuCacheLine * kGpuCacheLine;
   tuning.staging_bytes =
       std::min(tuning.staging_bytes,
@@ -255,7 +257,7 @@ Tuning ChooseTuning(const Placement& placement, int ranks, ForcedAlgorithm force
   tuning.p2p = ChooseP2pTuning(tuning, placement, ranks, scratch_bytes);
   if (placement.buffers_sends) tuning.p2p.config = WithFifos(tuning.p2p.config, ranks);
   tuning.forced = forced;
-  if (forced == ForcedAlgorithm::kOneShot) tuning.one_shot_max_bytes = kNever;
+  if (forced == ForcedAlgorithm::kOneShot) tuning.one_shot_max_bytes = tuning.float_sum_one_shot_max_bytes = kNever;
   if (forced == ForcedAlgorithm::kTwoShot || forced == ForcedAlgorithm::kRing) tuning.one_shot_max_bytes = 0;
   return tuning;
 }

@@ -36,27 +36,28 @@ struct P2pTuning {
 
 // The size of a call is that of one rank's larger buffer.
 struct Tuning {
-  uint64_t one_shot_max_bytes = 0;     // A call up to this size is one-shot.
+  uint64_t one_shot_max_bytes = 0;                       // A call up to this size is one-shot.
+  uint64_t float_sum_one_shot_max_bytes = ~uint64_t{0};  // An all-reduce that IsFloatSum has this limit too.
   uint64_t one_shot_lane_bytes = 0;    // A one-shot call gets one lane for each this many bytes of a plan's block.
   uint64_t one_shot_buffer_bytes = 0;  // The room for one sender's one-shot data. It limits YALI_ALGO=one-shot too.
   // Whether that room holds a plan's block as LL packets, as on a GPU. Otherwise it holds the sender's whole input.
   bool ll_packets = false;
-  uint64_t pull_max_bytes = 0;      // A call up to this size is a one-shot pull, if it fits in a pull buffer.
-  uint64_t pull_buffer_bytes = 0;   // The size of each of a rank's two pull buffers.
-  uint64_t staging_bytes = 0;       // The size of a rank's staging buffer.
-  uint64_t two_shot_max_bytes = 0;  // A call above this size uses the ring.
-  uint64_t ring_chunk_bytes = 0;    // The ring's largest chunk.
-  uint64_t pull_chunk_bytes = 0;    // The same where SlicedPlan::StagesResults is false.
-  uint64_t reduce_chunk_bytes = ~uint64_t{0};  // If such a plan reduces, its chunks are at most this too.
-  uint64_t zero_copy_chunk_bytes = 0;          // The most that a lane reduces between two checks of the abort flag.
-  uint64_t lane_bytes = 0;                     // A call gets one lane for each this many bytes that a rank reduces.
-  uint64_t dynamic_grid_min_bytes = 0;         // From this size, a call may have more than `co_resident_lanes` lanes.
-  uint32_t co_resident_lanes = 1;              // The most lanes whose thread blocks are sure to be resident together.
-  uint32_t dynamic_grid_lanes = 1;             // The most lanes of any call.
-  uint32_t wide_lanes = 1;                     // The most lanes of a kernel that IsWide.
-  uint32_t ring_lanes = UINT32_MAX;      // The most lanes of a built-in ring, where SlicedPlan::StagesResults is true.
-  uint32_t zero_copy_thread_blocks = 1;  // The size of a dynamic grid whose rank stages nothing.
-  // A larger call runs its norm afterwards on the whole GPU, and not on the few thread blocks that may spin.
+  uint64_t pull_max_bytes = 0;           // A call up to this size is a one-shot pull, if it fits in a pull buffer.
+  uint64_t pull_buffer_bytes = 0;        // The size of each of a rank's two pull buffers.
+  uint64_t small_pull_buffer_bytes = 0;  // The same for two more, which a call can use before the scratch has grown.
+  uint64_t staging_bytes = 0;            // The size of a rank's staging buffer.
+  uint64_t two_shot_max_bytes = 0;       // A call above this size uses the ring.
+  uint64_t ring_chunk_bytes = 0;         // The ring's largest chunk.
+  uint64_t pull_chunk_bytes = 0;         // The same where SlicedPlan::TakesSmallChunks is false.
+  uint64_t zero_copy_chunk_bytes = 0;    // The most that a lane reduces between two checks of the abort flag.
+  uint64_t lane_bytes = 0;               // A call gets one lane for each this many bytes that a rank reduces.
+  uint64_t dynamic_grid_min_bytes = 0;   // From this size, a call may have more than `co_resident_lanes` lanes.
+  uint32_t co_resident_lanes = 1;        // The most lanes whose thread blocks are sure to be resident together.
+  uint32_t dynamic_grid_lanes = 1;       // The most lanes of any call.
+  uint32_t wide_lanes = 1;               // The most lanes of a kernel that IsWide.
+  uint32_t zero_copy_thread_blocks = 1;  // The size of SpinKernel's dynamic grid if its rank stages nothing.
+  // A larger call runs its norm afterwards on the whole GPU, and not on the few thread blocks that may spin. The fused
+  // kernel has no handshake, so this must not exceed kWideHandshakeBytes.
   uint64_t fused_norm_max_bytes = 256 << 10;
   PeerAccess two_shot_access = PeerAccess::kReadWrite;
   PeerAccess ring_access = PeerAccess::kReadWrite;

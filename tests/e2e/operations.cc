@@ -11,12 +11,12 @@ using Random = std::mt19937_64;
 constexpr size_t kSlack = 1024;
 constexpr char kUnwritten = '\x5a';
 
-struct Buffers {
+struct ReferenceBuffers {
   std::string input;     // Empty if the rank sends nothing.
   std::string expected;  // Empty if the rank receives nothing.
 };
 
-Buffers Reference(Collective collective, const Values& values, size_t count, int root, int rank, int size) {
+ReferenceBuffers Reference(Collective collective, const Values& values, size_t count, int root, int rank, int size) {
   const size_t block = count * values.element_bytes();
   const auto whole = [&](int peer) { return values.Input(peer, count * size); };
   const auto joined = [&](const auto& part) {
@@ -83,40 +83,10 @@ std::function<void()> Expect(const OperationContext& context, char* send, const 
 }
 
 Operation RandomCollective(const OperationContext& context, Random& random, uint64_t seed) {
-  const int rank = yaliCommRank(context.comm);
   const int size = yaliCommSize(context.comm);
   const auto collective = static_cast<Collective>(random() % 9);
   const Trial trial = RandomTrial(random, context, (context.bytes - kSlack) / size, seed);
-  const int root = static_cast<int>(random() % size);
-  const Values values(trial.type, trial.op, seed, HostsOf(context.comm));
-  const Buffers buffers = Reference(collective, values, trial.count, root, rank, size);
-  const size_t sent = buffers.input.size();
-  const size_t received = buffers.expected.size();
-  const bool in_place = trial.in_place && sent != 0 && received != 0;
-  char* send = SendBuffer(context, trial);
-  char* recv = in_place ? send : RecvBuffer(context, trial);
-  // In place, the shorter buffer is this rank's block of the longer one.
-  const size_t block = in_place && sent != received ? rank * trial.count * values.element_bytes() : 0;
-  const size_t send_at = sent < received ? block : 0;
-  const size_t recv_at = block - send_at;
-  std::string before(std::max(received, in_place ? sent : 0), kUnwritten);
-  if (in_place) before.replace(send_at, sent, buffers.input);
-  if (!in_place) context.bench.Put(send, buffers.input);
-  context.bench.Put(recv, before);
-
-  const auto call = [=] {
-    const char* from = sent == 0 ? nullptr : send + send_at;
-    char* to = received == 0 ? nullptr : recv + recv_at;
-    EXPECT_TRUE(Gave(Enqueue(collective, from, to, trial, root, context.comm, context.rank.stream()), context.comm));
-  };
-  return {call, [=] {
-            SCOPED_TRACE(
-                fmt::format("{} of {} x {}", NameOf(collective), trial.count, tools::kElementTypes[trial.type].name));
-            std::string after = context.bench.Get(recv, before.size());
-            EXPECT_TRUE(values.Same(after.substr(recv_at, received), buffers.expected));
-            EXPECT_TRUE(after.replace(recv_at, received, before, recv_at, received) == before);
-            EXPECT_TRUE(in_place || context.bench.Get(send, sent) == buffers.input);
-          }};
+  return CollectiveOperation(context, collective, trial, static_cast<int>(random() % size));
 }
 
 // Makes a send and a receive in a group of their own. A peer of -1 omits that call, and the group with it.
@@ -220,6 +190,40 @@ Operation RandomDeviceCounts(const OperationContext& context, Random& random, ui
 }
 
 }  // namespace
+
+Operation CollectiveOperation(const OperationContext& context, Collective collective, const Trial& trial, int root) {
+  const int rank = yaliCommRank(context.comm);
+  const int size = yaliCommSize(context.comm);
+  const Values values(trial.type, trial.op, trial.seed, HostsOf(context.comm));
+  const ReferenceBuffers buffers = Reference(collective, values, trial.count, root, rank, size);
+  const size_t sent = buffers.input.size();
+  const size_t received = buffers.expected.size();
+  const bool in_place = trial.in_place && sent != 0 && received != 0;
+  char* send = SendBuffer(context, trial);
+  char* recv = in_place ? send : RecvBuffer(context, trial);
+  // In place, the shorter buffer is this rank's block of the longer one.
+  const size_t block = in_place && sent != received ? rank * trial.count * values.element_bytes() : 0;
+  const size_t send_at = sent < received ? block : 0;
+  const size_t recv_at = block - send_at;
+  std::string before(std::max(received, in_place ? sent : 0), kUnwritten);
+  if (in_place) before.replace(send_at, sent, buffers.input);
+  if (!in_place) context.bench.Put(send, buffers.input);
+  context.bench.Put(recv, before);
+
+  const auto call = [=] {
+    const char* from = sent == 0 ? nullptr : send + send_at;
+    char* to = received == 0 ? nullptr : recv + recv_at;
+    EXPECT_TRUE(Gave(Enqueue(collective, from, to, trial, root, context.comm, context.rank.stream()), context.comm));
+  };
+  return {call, [=] {
+            SCOPED_TRACE(
+                fmt::format("{} of {} x {}", NameOf(collective), trial.count, tools::kElementTypes[trial.type].name));
+            std::string after = context.bench.Get(recv, before.size());
+            EXPECT_TRUE(values.Same(after.substr(recv_at, received), buffers.expected));
+            EXPECT_TRUE(after.replace(recv_at, received, before, recv_at, received) == before);
+            EXPECT_TRUE(in_place || context.bench.Get(send, sent) == buffers.input);
+          }};
+}
 
 Operation RandomOperation(const OperationContext& context, uint64_t seed) {
   constexpr std::array kKinds = {RandomShift, RandomTransfers, RandomAllToAllV, RandomNorm, RandomDeviceCounts};

@@ -25,6 +25,8 @@ struct Operation {
 // All ranks of the communicator must pass the same seed. The call may be made inside a group or outside one.
 Operation RandomOperation(const OperationContext& context, uint64_t seed);
 
+// One of the collectives up to kBarrier. Its larger buffer must fit in the context's bytes.
+Operation CollectiveOperation(const OperationContext& context, Collective collective, const Trial& trial, int root);
 // A yaliAllReduceRmsNorm of `t.count` rows, which must fit in a third of the context's bytes.
 Operation NormOperation(const OperationContext& context, const Trial& t, size_t width, bool quantizes);
 // A yaliAllToAllDeviceCounts with a capacity of `t.count` rows, in which rank r sends `counts[r][p]` rows to rank p.

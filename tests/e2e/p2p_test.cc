@@ -45,6 +45,30 @@ TEST_P(TransfersTest, ACyclicShiftMovesMoreThanTheScratchHoldsWithEveryKindOfBuf
   });
 }
 
+// On a shared GPU, the ranks then do their work in different ones of the three launches.
+TEST_P(TransfersTest, ALargeShiftWaitsForRanksThatComeOneAfterAnother) {
+  Run(3, [](Rank& rank) {
+    const size_t bytes = (rank.gpu() ? 40 * kMiB : kMiB) + 3;
+    const Comm comm = rank.Init();
+    const Workbench bench(rank, comm.get(), bytes);
+    for (int round = 0; round < 4; ++round) {
+      const Values values(yaliUint8, yaliSum, round);
+      const MemoryKind kind = round == 3 ? MemoryKind::kShared : MemoryKind::kOrdinary;
+      char* send = bench.Buffer(kind, false, 0);
+      char* recv = bench.Buffer(kind, round != 2, 0);
+      bench.Put(recv, std::string(bytes, 0));
+      bench.Put(send, values.Input(rank.rank(), bytes));
+      rank.Meet();
+      Sleep(0.02 * ((rank.rank() + round) % 3));
+      const yaliResult_t call =
+          SendAndReceive(rank, comm, send, (rank.rank() + 1) % 3, recv, (rank.rank() + 2) % 3, bytes);
+      ASSERT_TRUE(Gave(rank.Outcome(call, comm.get()), comm.get()));
+      EXPECT_TRUE(bench.Get(recv, bytes) == values.Input((rank.rank() + 2) % 3, bytes));
+    }
+    rank.Meet();
+  });
+}
+
 using PairsTest = RanksTest;
 YALI_TEST_IN(PairsTest, Where::kHost, Where::kGpu);
 
@@ -97,6 +121,23 @@ TEST_P(PairsTest, NameAPeerThatNeverCalls) {
     }
     rank.Meet();
     EXPECT_EQ(FailedRanks(comm.get()), std::vector{1});
+  });
+}
+
+// The first send makes the scratch grow, so that the second waits in its kernels.
+TEST_P(PairsTest, NameAPeerThatMissesALargeTransfer) {
+  Run(2, [](Rank& rank) {
+    const size_t bytes = (rank.gpu() ? 32 : 8) * kMiB;
+    const Comm comm = rank.Init();
+    char* buffer = rank.Allocate(MemoryKind::kOrdinary, bytes);
+    rank.Meet();
+    ASSERT_TRUE(Gave(Transfer(rank, comm, rank.rank() == 0, buffer, bytes, 1 - rank.rank()), comm.get()));
+    if (rank.rank() == 0) {
+      ASSERT_EQ(yaliCommSetTimeout(comm.get(), 0.5), yaliSuccess);
+      EXPECT_TRUE(Gave(Transfer(rank, comm, true, buffer, bytes, 1), comm.get(), yaliTimeout,
+                       {"send #2 from rank 0 to rank 1", "has not made the matching call"}));
+    }
+    rank.Meet();
   });
 }
 

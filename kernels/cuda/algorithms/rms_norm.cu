@@ -20,7 +20,8 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
 #pragma unroll 1
   for (uint64_t row = blockIdx.x; row < norm.rows; row += gridDim.x) {
     const uint64_t begin = row * row_bytes;
-    NormalizeRows<T>(norm, begin, row_bytes, [&](uint32_t offset) { return norm.x + begin + offset; });
+    NormalizeRows<T, kMaxSpanSegments>(norm, begin, row_bytes,
+                                       [&](uint32_t offset) { return norm.x + begin + offset; });
     __syncthreads();
   }
 }
@@ -69,7 +70,7 @@ cudaError_t LaunchRmsNorm(const RmsNorm& norm, cudaStream_t stream, bool overlap
                         norm);
   }
   const Grid grid{static_cast<unsigned>(Least(norm.rows, kMaxRowBlocks)),
-                  static_cast<unsigned>(DivideUp(norm.row_bytes(), kNormSpanBytes) * kWarp), stream,
+                  static_cast<unsigned>(DivideUp(norm.row_bytes(), kMaxSpanSegments * kSegmentBytes) * kWarp), stream,
                   overlaps && norm.rows <= kMaxOverlappingRows};
   return LaunchKernel(ForNormType(norm.type, []<typename T>(T) { return AlignedNormKernel<T>; }), grid, norm);
 }

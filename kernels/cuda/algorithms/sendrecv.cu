@@ -119,23 +119,22 @@ __device__ void FinishLaunch(const SendRecvView& view, uint64_t waiting, uint64_
   if (peers != 0) WakePeers(view, peers);
 }
 
-__device__ __forceinline__ void RunControlWarp(const SendRecvView& view, const P2pKernelArgs& args,
-                                               SendRecvLaunch launch, CopyQueueWriter& copies) {
-  const SpinView& waits = view.waits;
-  P2pBatchView batch = args.batch;
-  batch.peer_ops = args.peer_ops;
-  batch.transfers = args.uploaded ? view.upload : args.transfers;
-  LaneScheduler lanes(waits.gpu, view.p2p, batch, copies);
-  AwaitPreviousKernel();
-  const uint32_t failed_earlier = LoadRelaxed(&waits.state->failed) | LoadRelaxed(view.collectives_failed);
-  lanes.Load(launch.first);
-  if (AnyThread(failed_earlier != 0)) return Report(view, {});
-  if (launch.uses_wakeup && !LaunchIsNeeded(view, launch)) return;
-  // After a failure, a stream passes its waits early, while peers may still be reading this rank's staging buffers.
-  if (launch.uses_wakeup && Aborted(waits.gpu)) return Report(view, {});
-  const SendRecvExit exit = launch.exit;
-  if (exit == SendRecvExit::kWhenIdle && threadIdx.x == 0) view.state->peer_arrived = 0;
+// Returns whether this thread block of the first wide launch must wait for a peer on behalf of all lanes. Only the last
+// to become idle may, so no thread block waits for one that has yet to find room on the GPU.
+__device__ __forceinline__ bool TakesOver(BatchState& state, bool unfinished) {
+  if (unfinished && threadIdx.x == 0) atomicOr(&state.waiting, 1ULL);
+  if (!IsLastBlock(state.finished_blocks)) return false;
+  Fence(Scope::kGpu);  // Acquires the other thread blocks' lanes. Pairs with the fence in IsLastBlock.
+  const bool waits = AnyThread(threadIdx.x == 0 && atomicExch(&state.waiting, 0ULL) != 0);
+  state.finished_blocks = 0;
+  state.done = waits ? 0 : 1;
+  return waits;
+}
 
+// Advances the lanes until `exit`. Returns false if that fails, which it has then reported.
+__device__ __forceinline__ bool RunLanes(const SendRecvView& view, LaneScheduler& lanes, SendRecvLaunch launch,
+                                         SendRecvExit exit) {
+  const SpinView& waits = view.waits;
   BlockedOp blocked{};
   bool failed = false;
   bool moved = false;
@@ -149,17 +148,20 @@ __device__ __forceinline__ void RunControlWarp(const SendRecvView& view, const P
     if (launch.uses_wakeup && exit == SendRecvExit::kWhenDone && progress == Progress::kDone) {
       WakePeers(view, lanes.TakeSignalled());
     }
-    if (exit == SendRecvExit::kWhenMoved) {
-      if (moved && threadIdx.x == 0) StoreRelaxed(&view.state->peer_arrived, 1U);
-      if (AnyThread(moved || LoadRelaxed(&view.state->peer_arrived) != 0)) return PollOutcome::kDone;
+    if (exit == SendRecvExit::kWhenIdle && progress == Progress::kDone && threadIdx.x == 0) {
+      StoreRelaxed(&view.state->moved_at, Nanoseconds());
     }
+    if (exit == SendRecvExit::kWhenMoved && moved) return PollOutcome::kDone;
     if (lanes.awaited() == 0) return PollOutcome::kDone;
     return progress == Progress::kDone ? PollOutcome::kMoved : PollOutcome::kIdle;
   };
   // A launch that exits when it is blocked first checks for a stall, if it was woken and found nothing to do. An
   // overdue transfer gets one more pass before it fails.
   const auto keep_waiting = [&](uint64_t start) {
-    if (exit == SendRecvExit::kWhenIdle) return !AnyThread(Nanoseconds() - start > launch.idle_nanoseconds);
+    if (exit == SendRecvExit::kWhenIdle) {
+      const uint64_t moved_at = LoadRelaxed(&view.state->moved_at);
+      return !AnyThread(Nanoseconds() > (moved_at > start ? moved_at : start) + launch.idle_nanoseconds);
+    }
     if (exit == SendRecvExit::kWhenBlocked && (moved || launch.first)) return false;
     overdue = Overdue(waits, lanes, start, blocked);
     return overdue || exit != SendRecvExit::kWhenBlocked;
@@ -168,8 +170,39 @@ __device__ __forceinline__ void RunControlWarp(const SendRecvView& view, const P
   const uint64_t stalled_since = launch.first || !launch.uses_wakeup ? 0 : view.state->moved_at;
   const bool waits_long = exit == SendRecvExit::kWhenDone || exit == SendRecvExit::kWhenMoved;
   PollUntil(advance, keep_waiting, waits_long ? CheckRate::kSparse : CheckRate::kEveryPoll, stalled_since);
-  if (failed || !lanes.Flush(blocked)) return Report(view, blocked);
+  if (failed || !lanes.Flush(blocked)) {
+    Report(view, blocked);
+    return false;
+  }
   if (launch.uses_wakeup) FinishLaunch(view, lanes.awaited(), lanes.TakeSignalled(), moved || launch.first);
+  return true;
+}
+
+__device__ __forceinline__ void RunControlWarp(const SendRecvView& view, const P2pKernelArgs& args,
+                                               SendRecvLaunch launch, CopyQueueWriter& copies) {
+  const SpinView& waits = view.waits;
+  if (!launch.first && !launch.uses_wakeup) {
+    AwaitPreviousKernel();
+    if (view.state->done != 0) return;
+  }
+  P2pBatchView batch = args.batch;
+  batch.peer_ops = args.peer_ops;
+  batch.transfers = args.uploaded ? view.upload : args.transfers;
+#pragma unroll 1
+  for (bool alone = false;; alone = true) {
+    LaneScheduler lanes(waits.gpu, view.p2p, batch, alone, copies);
+    AwaitPreviousKernel();
+    const uint32_t failed_earlier = LoadRelaxed(&waits.state->failed) | LoadRelaxed(view.collectives_failed);
+    lanes.Load(launch.first && !alone);
+    if (AnyThread(failed_earlier != 0)) return Report(view, {});
+    if (launch.uses_wakeup && !LaunchIsNeeded(view, launch)) return;
+    // After a failure, a stream passes its waits early, while peers may still be reading this rank's staging buffers.
+    if (launch.uses_wakeup && Aborted(waits.gpu)) return Report(view, {});
+    if (!RunLanes(view, lanes, launch, alone ? SendRecvExit::kWhenMoved : launch.exit)) return;
+    if (alone || !launch.first || launch.exit != SendRecvExit::kWhenIdle) return;
+    copies.Wait();
+    if (!TakesOver(*view.state, lanes.awaited() != 0)) return;
+  }
 }
 
 __global__ void __launch_bounds__(kCopyBlockThreads, kBlocksPerMultiprocessor)

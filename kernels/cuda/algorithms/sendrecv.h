@@ -2,12 +2,12 @@
 // describes. All their state is in memory between launches, so a batch may take several, with different grids.
 //
 // If the ranks' kernels run concurrently, one launch does a small batch, and spins when it has to wait. A large batch
-// on a shared GPU needs more thread blocks than may spin there, so it alternates between a wide grid and a narrow one.
-// If the peers are on time, the first launch does all the work and the others exit at once.
+// on a shared GPU needs more thread blocks than may spin there, so it takes three launches. A wide grid exits when none
+// of its thread blocks has moved data for a moment. If the peers are on time, the first launch does all the work and
+// the others exit at once.
 //
-//   wide     exits when it has been idle for a moment
-//   narrow   spins until a peer arrives
-//   wide     exits when it has been idle for a moment
+//   wide     runs until it is idle; its last thread block then takes over all lanes, and spins until a peer arrives
+//   wide     runs until it is idle
 //   narrow   spins until the batch is done
 //
 // If the ranks time-slice a GPU, the host enqueues a series of launches. Each exits as soon as it cannot make progress,
@@ -49,7 +49,6 @@ struct BatchState {
   unsigned long long signalled;  // NOLINT(google-runtime-int)
   uint32_t moved;
   // Each launch leaves these for the next.
-  uint32_t peer_arrived;  // Ends a launch that exits when any of its thread blocks has moved.
   uint32_t done;
   uint64_t moves;
   uint64_t moved_at;
@@ -76,6 +75,7 @@ struct SendRecvView {
 };
 
 // When a thread block exits, if it has neither finished its lanes nor failed. The last launch is always kWhenDone.
+// kWhenMoved is only for the thread block that takes over a first launch of kWhenIdle.
 enum class SendRecvExit : uint8_t { kWhenDone, kWhenBlocked, kWhenIdle, kWhenMoved };
 
 struct SendRecvLaunch {

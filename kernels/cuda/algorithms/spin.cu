@@ -1,95 +1,86 @@
 // Implements the kernel that runs protocol/lane.h, in each of its launch modes. See spin.h.
+#include "kernels/cuda/algorithms/float_sum.h"
 #include "kernels/cuda/algorithms/spin.h"
+#include "kernels/cuda/primitives/dynamic_grid.cuh"
 #include "kernels/cuda/primitives/gpu_primitives.cuh"
 #include "kernels/cuda/primitives/launch.cuh"
 
 namespace yali {
 namespace {
 
-enum class LaunchMode : uint8_t { kCoResident, kHandshake, kDynamicGrid };
-
-// Only the control warp uses this, and the functions from here to SpinKernel.
-struct ThreadBlockContext {
-  const SpinView& view;
-  const CollectiveOp& call;
-  SpinShared& shared;
-  const ControlWarp& control;
-  uint64_t epoch;
-
-  __device__ GpuPrimitives MakePrimitives(uint32_t sync_row) const {
-    return {view, call, shared, control, epoch, sync_row};
-  }
+// The first two modes can run any call. The others do the same with fewer instructions, because the compiler leaves out
+// what their calls cannot reach.
+enum class LaunchMode : uint8_t {
+  kCoResident,
+  kDynamicGrid,
+  kOneStep,           // A co-resident grid in which each thread block has one lane, and each lane one chunk.
+  kDynamicAllGather,  // A dynamic grid whose lanes pull.
+  kDynamicOneColumn,  // A dynamic grid whose lanes neither pull nor push, for any plan but an all-to-all's.
 };
 
-__device__ uint32_t FetchIncrement(uint32_t& counter) {
-  return __shfl_sync(kWholeWarp, threadIdx.x == 0 ? atomicAdd(&counter, 1U) : 0, 0);
-}
-
+// Only the control warp calls the next three functions.
+//
 // If no rank stages, thread blocks need not pair up with their peers' thread blocks. The whole grid shares this rank's
 // row of the plan, and only the last thread block to finish exchanges a flag.
-__device__ void CombineAcrossGrid(const ThreadBlockContext& context) {
-  const GpuView& gpu = context.view.gpu;
-  GpuPrimitives prims = context.MakePrimitives(kGridSyncRow);
-  context.shared.queue.sharing = Sharing::kGrid;
-  CombineRows(context.control, context.call, gpu.rank, gpu.size, Chunk{0, context.call.plan.block_bytes, 0},
-              prims.buffers());
-  context.control.Wait();
-  if (!IsLastBlock(context.view.state->blocks_seen) || !prims.NotAborted(true)) return;
+__device__ __forceinline__ void CombineAcrossGrid(const SpinView& view, const CollectiveOp& call, SpinShared& shared,
+                                                  const ControlWarp& control, uint64_t epoch) {
+  CopyPeerBuffers(view.state->buffers, shared.buffers);
+  GpuPrimitives prims(view, call, shared, control, epoch, kGridSyncRow);
+  shared.queue.sharing = Sharing::kGrid;
+  CombineRows(control, call, view.gpu.rank, view.gpu.size, Chunk{0, call.plan.block_bytes, 0}, prims.buffers());
+  control.Wait();
+  if (!IsLastBlock(view.state->blocks_seen) || !prims.NotAborted(true)) return;
   prims.Signal(Flag::kGating, 1, true);
   prims.Await(Flag::kGating, 1);
 }
 
-// Returns whether this thread block of a dynamic grid may take lanes. Each rank's first thread block always may. The
-// others may once every rank has a resident thread block, and exit if that takes long, since they may be what keeps
-// that thread block off the GPU. The lowest unfinished lane thus always gets a thread block on every rank, so any
-// number of communicators can share a GPU without deadlock.
-__device__ bool MayTakeLanes(const ThreadBlockContext& context) {
-  constexpr uint64_t kMaxWaitNanoseconds = 2'000'000;
-  const PeerSync grid_sync(context.view, context.call.header.signature, context.epoch, kGridSyncRow);
-  if (FetchIncrement(context.view.state->blocks_seen) == 0) {
-    grid_sync.SignalResident();
-    return true;
-  }
-  const auto all_resident = [&] { return __all_sync(kWholeWarp, grid_sync.PeerResident()) != 0; };
-  const auto keep_waiting = [](uint64_t start) { return !AnyThread(Nanoseconds() - start > kMaxWaitNanoseconds); };
-  return PollUntil(all_resident, keep_waiting, CheckRate::kEveryPoll);
+__device__ __forceinline__ void RunOneStep(const SpinView& view, const CollectiveOp& call, SpinShared& shared,
+                                           const ControlWarp& control) {
+  const std::optional<uint64_t> epoch = BeginKernel(*view.state, false);
+  if (!epoch) return;
+  GpuPrimitives prims(view, call, shared, control, *epoch, blockIdx.x);
+  Lane<GpuPrimitives> lane(prims, call, blockIdx.x);
+  if (lane.Open() != Progress::kDone) return;
+  AllowNextKernel();
+  lane.FinishOneStep();
 }
 
-__device__ bool RunLane(const ThreadBlockContext& context, LaunchMode mode, uint32_t index) {
-  SpinState& state = *context.view.state;
-  GpuPrimitives prims = context.MakePrimitives(mode == LaunchMode::kDynamicGrid ? kFirstDynamicSyncRow + index : index);
-  Lane<GpuPrimitives> lane(prims, context.call, index);
-  if (lane.Open() != Progress::kDone) return false;
-  if (mode != LaunchMode::kCoResident || index + gridDim.x >= context.call.schedule.lanes) AllowNextKernel();
-  if (mode != LaunchMode::kHandshake) return lane.Finish() == Progress::kDone;
-  CopyPeerBuffers(context.shared.buffers, state.buffers);
-  state.zero_copy = lane.zero_copy() ? 1 : 0;
-  state.blocks_seen = state.next_lane = 0;
-  return true;
-}
-
-__device__ void RunControlWarp(const SpinView& view, const CollectiveOp& call, LaunchMode mode, SpinShared& shared,
-                               const ControlWarp& control) {
+__device__ __forceinline__ void RunLanes(const SpinView& view, const CollectiveOp& call, bool dynamic,
+                                         SpinShared& shared, const ControlWarp& control) {
   SpinState& state = *view.state;
-  const bool dynamic = mode == LaunchMode::kDynamicGrid;
-  shared.queue.spec = {call.type, call.op, shared.buffers.scalars};
-  AwaitPreviousKernel();
-  const uint32_t failed = LoadRelaxed(&state.failed);
-  const uint32_t zero_copy = LoadRelaxed(&state.zero_copy);
-  // A dynamic grid uses the epoch of its handshake kernel.
-  const uint64_t epoch = dynamic            ? (LoadRelaxed(&state.epoch_counter) - 1) >> kEpochShift
-                         : threadIdx.x == 0 ? AdvanceEpoch(state)
-                                            : 0;
-  if (dynamic) CopyPeerBuffers(state.buffers, shared.buffers);
-  const ThreadBlockContext context{view, call, shared, control, __shfl_sync(kWholeWarp, epoch, 0)};
-  if (AnyThread(failed != 0)) return;
-  if (dynamic && zero_copy != 0) return CombineAcrossGrid(context);
-  if (dynamic && !MayTakeLanes(context)) return;
-  for (uint32_t own = blockIdx.x; mode != LaunchMode::kHandshake || own == 0; own += gridDim.x) {
+  const std::optional<uint64_t> epoch = BeginKernel(state, dynamic);
+  if (!epoch) return;
+  if (dynamic && !call.header.Staged() && LoadRelaxed(&state.zero_copy) != 0) {
+    return CombineAcrossGrid(view, call, shared, control, *epoch);
+  }
+  if (dynamic && !MayTakeLanes(view, call.header.signature, *epoch)) return;
+  for (uint32_t own = blockIdx.x;; own += gridDim.x) {
     const uint32_t index = dynamic ? FetchIncrement(state.next_lane) : own;
     control.Wait();  // The previous lane's tasks still read the buffer addresses.
-    if (index >= call.schedule.lanes || !RunLane(context, mode, index)) return;
+    if (index >= call.schedule.lanes) return;
+    GpuPrimitives prims(view, call, shared, control, *epoch, dynamic ? kFirstDynamicSyncRow + index : index);
+    Lane<GpuPrimitives> lane(prims, call, index);
+    if (lane.Open() != Progress::kDone) return;
+    if (dynamic || index + gridDim.x >= call.schedule.lanes) AllowNextKernel();
+    if (lane.Finish() != Progress::kDone) return;
   }
+}
+
+// Exchanges the headers for the dynamic grid that follows, and leaves it the peers' buffers.
+__global__ void __launch_bounds__(kWarp)
+    HandshakeKernel(const __grid_constant__ SpinView view, const __grid_constant__ CollectiveOp call) {
+  __shared__ SpinShared shared;
+  SpinState& state = *view.state;
+  const std::optional<uint64_t> epoch = BeginKernel(state, false);
+  if (!epoch) return;
+  const ControlWarp control(shared.queue);
+  GpuPrimitives prims(view, call, shared, control, *epoch, 0);
+  Lane<GpuPrimitives> lane(prims, call, 0);
+  if (lane.OpenWithoutStaging() != Progress::kDone) return;
+  AllowNextKernel();
+  CopyPeerBuffers(shared.buffers, state.buffers);
+  state.zero_copy = lane.zero_copy() ? 1 : 0;
+  state.blocks_seen = state.next_lane = 0;
 }
 
 // One kernel serves all modes, because each kernel carries its own copy of the arithmetic for every type and op.
@@ -98,34 +89,65 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
   __shared__ SpinShared shared;
   if (threadIdx.x >= kWarp) return RunDataWarps<true>(shared.queue);
   const ControlWarp control(shared.queue);
-  RunControlWarp(view, call, mode, shared, control);
+  shared.queue.spec = {call.type, call.op, shared.buffers.scalars};
+  // The assignments to this copy change no value, but tell the compiler what it is.
+  CollectiveOp known = call;
+  if (mode == LaunchMode::kOneStep) {
+    known.plan.push = known.schedule.pull_results = false;
+    known.schedule.protocol = Protocol::kTwoShot;
+    RunOneStep(view, known, shared, control);
+  } else if (mode == LaunchMode::kDynamicAllGather) {
+    known.plan = {{Pick::kRow, Pick::kFirst}, {Pick::kAll, Pick::kRow}, view.gpu.size, 0, view.gpu.size, 1,
+                  call.plan.block_bytes,      call.plan.total_bytes};
+    known.schedule.one_shot_pull = known.schedule.pull_results = false;
+    known.schedule.pull = true;
+    known.op = RedOp::kCopy;
+    RunLanes(view, known, true, shared, control);
+  } else if (mode == LaunchMode::kDynamicOneColumn) {
+    known.plan.push = known.schedule.pull_results = known.schedule.one_shot_pull = false;
+    known.schedule.pull = known.schedule.pulls_own_input = false;
+    known.plan.columns = 1;
+    RunLanes(view, known, true, shared, control);
+  } else {
+    RunLanes(view, call, mode == LaunchMode::kDynamicGrid, shared, control);
+  }
   control.Stop();
 }
 
 cudaError_t Launch(const SpinView& view, const CollectiveOp& call, LaunchMode mode, unsigned thread_blocks,
                    cudaStream_t stream) {
-  return LaunchKernel(SpinKernel,
-                      SpinGrid(view, thread_blocks, mode == LaunchMode::kHandshake ? kWarp : kBlockThreads, stream),
-                      view, call, mode);
+  return LaunchKernel(SpinKernel, SpinGrid(view, thread_blocks, kBlockThreads, stream), view, call, mode);
+}
+
+LaunchMode DynamicModeFor(const CollectiveOp& call) {
+  if (call.schedule.pull) return LaunchMode::kDynamicAllGather;
+  const bool plain = call.plan.columns == 1 && !call.plan.push && !call.schedule.pull_results;
+  return plain ? LaunchMode::kDynamicOneColumn : LaunchMode::kDynamicGrid;
 }
 
 }  // namespace
 
-cudaError_t LoadSpinKernel(SpinView& view) { return LoadKernels(&view.overlaps, SpinKernel); }
+cudaError_t LoadSpinKernel(SpinView& view) { return LoadKernels(&view.overlaps, SpinKernel, HandshakeKernel); }
 
 cudaError_t LaunchCoResident(const SpinView& view, const CollectiveOp& call, cudaStream_t stream) {
-  return Launch(view, call, LaunchMode::kCoResident, Least(call.schedule.lanes, view.max_thread_blocks), stream);
+  const Schedule& schedule = call.schedule;
+  if (RunsAsFloatSum(call)) {
+    return schedule.HasOneStep() ? LaunchFloatSumTwoShot(view, call, stream)
+                                 : LaunchFloatSumRing(view, call, false, stream);
+  }
+  const unsigned thread_blocks = Least(schedule.lanes, view.max_thread_blocks);
+  const bool one_step =
+      schedule.HasOneStep() && thread_blocks == schedule.lanes && !call.plan.push && !schedule.pull_results;
+  return Launch(view, call, one_step ? LaunchMode::kOneStep : LaunchMode::kCoResident, thread_blocks, stream);
 }
 
 cudaError_t LaunchDynamicGrid(const SpinView& view, const CollectiveOp& call, cudaStream_t stream) {
-  CollectiveOp handshake = call;
-  // The handshake only exchanges headers. Lane::Open would stage a chunk first, but a plan of no rows has nothing to
-  // stage. That matters because this launch has no data warps to do it.
-  handshake.plan.rows = 0;
-  const cudaError_t error = Launch(view, handshake, LaunchMode::kHandshake, 1, stream);
+  const cudaError_t error = LaunchKernel(HandshakeKernel, SpinGrid(view, 1, kWarp, stream), view, call);
+  if (error != cudaSuccess) return error;
+  if (RunsAsFloatSum(call)) return LaunchFloatSumRing(view, call, true, stream);
   // The number of thread blocks need not match the peers'.
   const unsigned thread_blocks = call.header.Staged() ? call.schedule.lanes : view.zero_copy_thread_blocks;
-  return error != cudaSuccess ? error : Launch(view, call, LaunchMode::kDynamicGrid, thread_blocks, stream);
+  return Launch(view, call, DynamicModeFor(call), thread_blocks, stream);
 }
 
 }  // namespace yali

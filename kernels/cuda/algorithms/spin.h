@@ -1,5 +1,5 @@
 // Launches the collectives of ranks whose kernels run concurrently, and so can spin on each other's flags. Each thread
-// block runs a lane of protocol/lane.h, or a share of a one-shot.
+// block runs a lane of protocol/lane.h, or a share of a one-shot. Calls that float_sum.h has kernels for go to those.
 //
 // Every rank must make the same launches in the same order. The arguments are copied before a launch returns.
 #ifndef YALI_KERNELS_CUDA_ALGORITHMS_SPIN_H_

@@ -46,6 +46,18 @@ struct Accumulator {
     }
   }
 
+  // Sets the totals to the sums of `packs`, in R's order. R must be a sum, and an absent source must be NegativeZeros.
+  template <int kSources>
+  __device__ __forceinline__ void TakeAll(const Pack (&packs)[kSources]) {
+    if constexpr (R::kTree) {
+      TakeTree(packs, kSources);
+    } else {
+      Take<true>(packs[0], {});
+#pragma unroll
+      for (int source = 1; source < kSources; ++source) Take<false>(packs[source], {});
+    }
+  }
+
   __device__ __forceinline__ Accumulator operator+(const Accumulator& other) const {
     Accumulator sum;
 #pragma unroll

@@ -56,6 +56,8 @@ class CopyQueueWriter {
     busy_ = any;
   }
 
+  __device__ void Wait() { Start(nullptr, nullptr, 0, false); }
+
   // Waits for the copies, and lets the data warps exit. The control warp must call this last, on every path.
   __device__ void Stop() const {
     queue_.batches[next_].stop = true;
@@ -68,8 +70,8 @@ class CopyQueueWriter {
   bool busy_ = false;
 };
 
-// One warp copies the whole Words among the first `bytes`, and returns their size. The user buffer's cache lines are
-// evicted first, so that those of the staging buffer stay in L2.
+// One warp copies the whole Words among the first `bytes`, and returns their size. The cache evicts first the lines of
+// the user buffer and those that have been read, so that staged data stays in L2 until it is read.
 template <typename Word, bool kOutgoing>
 __device__ __forceinline__ uint32_t CopyWordsByWarp(const char* from, char* to, uint32_t bytes) {
   using reduce_copy_internal::kStride;
@@ -81,8 +83,7 @@ __device__ __forceinline__ uint32_t CopyWordsByWarp(const char* from, char* to, 
     Word words[kWords];
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
-      if (i * kStride<Word> < reach)
-        words[i] = reduce_copy_internal::Load<Word, kOutgoing>(from + at + i * kStride<Word>);
+      if (i * kStride<Word> < reach) words[i] = reduce_copy_internal::Load<Word, true>(from + at + i * kStride<Word>);
     }
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {

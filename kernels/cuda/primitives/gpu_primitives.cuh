@@ -37,8 +37,7 @@ class GpuPrimitives {
   __device__ BufferRef* own_buffers() const { return shared_.own_buffers; }
   __device__ Header HeaderOf(int /*rank*/) const { return header_; }
   __device__ char* Staging(int rank) const {
-    return call_.schedule.one_shot_pull ? view_.pull_buffers.At(rank) + sync_.parity() * view_.pull_buffer_bytes
-                                        : view_.staging.At(rank);
+    return (call_.schedule.one_shot_pull ? view_.PullBuffers(sync_.parity()) : view_.staging).At(rank);
   }
 
   // Batches already run in order, so this only takes the chance to send a pending flag.
@@ -55,19 +54,13 @@ class GpuPrimitives {
     if (sync_.HasPeer()) function(static_cast<int>(threadIdx.x));
   }
 
-  __device__ bool FailIfStale(int rank) const {
-    const uint32_t stale = __ballot_sync(kWholeWarp, rank >= 0);
-    if (stale != 0) GiveUp(sync_.wait_context(), WaitResult::kStale, stale, true);
-    return stale != 0;
-  }
+  __device__ bool FailIfStale(int rank) const { return sync_.FailIfStale(rank >= 0); }
 
   // Lane::CombineChunk says why most calls may skip the check.
   __device__ bool NotAborted(bool last) const {
-    if (!last || !view_.gpu.holds_streams) return true;
+    if (!last || !view_.gpu.holds_streams || !reads_users_) return true;
     control_.Wait();
-    if (!AnyRankGaveUp(view_.gpu)) return true;
-    GiveUp(sync_.wait_context(), WaitResult::kNone, 0, true);
-    return false;
+    return !sync_.FailIfAnyGaveUp();
   }
 
   // Writes of earlier kernels are already visible to the whole GPU. So the fence is needed only after staging, or if
@@ -91,6 +84,7 @@ class GpuPrimitives {
   __device__ Progress AwaitHeaders(const CollectiveOp& /*call*/) {
     if (!sync_.AwaitHeaders(header_)) return Progress::kFailed;
     shared_.buffers.scalars[threadIdx.x] = header_.scalar;
+    reads_users_ = AnyThread(IsZeroCopy(header_.send));
     return Progress::kDone;
   }
 
@@ -134,6 +128,7 @@ class GpuPrimitives {
   const ControlWarp& control_;
   const PeerSync sync_;
   Header header_{};
+  bool reads_users_ = true;  // Whether some rank's send buffer may be zero-copy.
   PendingSignal pending_{};
 };
 

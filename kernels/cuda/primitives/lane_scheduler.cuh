@@ -22,14 +22,18 @@ struct GpuSyncOps {
 // constructor's arguments must outlive the instance.
 class LaneScheduler {
  public:
-  // Reads only the PeerOps, so it may run before the previous kernel has finished.
-  __device__ LaneScheduler(const GpuView& gpu, const P2pView& p2p, const P2pBatchView& batch, CopyQueueWriter& copies)
+  // A thread block that is `alone` takes the lanes of the whole grid. This reads only the PeerOps, so it may run before
+  // the previous kernel has finished.
+  __device__ LaneScheduler(const GpuView& gpu, const P2pView& p2p, const P2pBatchView& batch, bool alone,
+                           CopyQueueWriter& copies)
       : gpu_(gpu),
         p2p_(p2p),
         batch_(batch),
+        block_(alone ? 0 : blockIdx.x),
+        blocks_(alone ? 1 : gridDim.x),
         copies_(copies),
-        rounds_((batch.LanesPerBlock(gridDim.x) + kWarp - 1) / kWarp),
-        lane_(batch.LaneOf(blockIdx.x, gridDim.x, threadIdx.x)) {}
+        rounds_((batch.LanesPerBlock(blocks_) + kWarp - 1) / kWarp),
+        lane_(batch.LaneOf(block_, blocks_, threadIdx.x)) {}
 
   // Call this once, before the other methods. `first` says that no earlier launch has begun the batch.
   __device__ __forceinline__ void Load(bool first) {
@@ -129,7 +133,7 @@ class LaneScheduler {
   // keeps its lane's state in registers.
   __device__ __forceinline__ void Select(uint32_t round) {
     if (rounds_ == 1) return;
-    lane_ = batch_.LaneOf(blockIdx.x, gridDim.x, round * kWarp + threadIdx.x);
+    lane_ = batch_.LaneOf(block_, blocks_, round * kWarp + threadIdx.x);
     if (lane_.ops != nullptr) state_ = Stored();
   }
 
@@ -165,6 +169,8 @@ class LaneScheduler {
   const GpuView& gpu_;
   const P2pView& p2p_;
   const P2pBatchView& batch_;
+  const uint32_t block_;
+  const uint32_t blocks_;
   CopyQueueWriter& copies_;
   const GpuSyncOps sync_ops_{ScopeOf(gpu_)};
   const uint32_t rounds_;

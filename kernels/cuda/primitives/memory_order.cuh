@@ -17,6 +17,12 @@ __device__ __forceinline__ bool AnyThread(bool value) {
   return __any_sync(kWholeWarp, value) != 0;
 }
 
+// Runs `function` in the thread block's first warp, and returns its result to all threads after a barrier.
+template <typename Function>
+__device__ __forceinline__ bool InFirstWarp(const Function& function) {
+  return __syncthreads_and(threadIdx.x >= kWarp || function() ? 1 : 0) != 0;
+}
+
 // Returns the bitwise OR of `bits` over the warp.
 __device__ __forceinline__ uint32_t OrOverWarp(uint32_t bits) {
 #if __CUDA_ARCH__ >= 800

@@ -93,6 +93,19 @@ class PeerSync {
     return SpinUntil(wait_context(), true, [&] { return __ballot_sync(kWholeWarp, !Reached(flag, value)); });
   }
 
+  // These two return whether they have failed the call. Thread r says whether the buffer of rank r is `stale`.
+  __device__ bool FailIfStale(bool stale) const {
+    const uint32_t ranks = __ballot_sync(kWholeWarp, stale);
+    if (ranks != 0) GiveUp(wait_context(), WaitResult::kStale, ranks, true);
+    return ranks != 0;
+  }
+
+  __device__ bool FailIfAnyGaveUp() const {
+    if (!AnyRankGaveUp(view_.gpu)) return false;
+    GiveUp(wait_context(), WaitResult::kNone, 0, true);
+    return true;
+  }
+
  private:
   static constexpr int kWords = sizeof(Header) / sizeof(uint64_t);
   struct Words {

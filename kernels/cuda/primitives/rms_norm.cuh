@@ -58,18 +58,20 @@ inline bool IsAligned(const RmsNorm& norm) {
 }
 
 constexpr uint32_t kSegmentBytes = kWarp * sizeof(uint4);
-constexpr int kSpanSegments = 4;
-constexpr uint32_t kNormSpanBytes = kSpanSegments * kSegmentBytes;
-static_assert(kBlockThreads / kWarp * kNormSpanBytes == kMaxFusedRowBytes);
+constexpr int kMaxSpanSegments = 4;
+static_assert(kBlockThreads * sizeof(uint4) * kMaxSpanSegments == kMaxFusedRowBytes);
 
 // Normalises the whole rows that fill `bytes` from byte `begin`. They must be aligned, and pass CanFuseRows.
 // `sums(offset)` returns the address of the sums for the word that lies `offset` bytes after `begin`.
 //
 // The thread block must have a warp for each span of a row, and takes as many rows at once as it has warps for. All its
 // threads call this together, and need a barrier before they call it again.
-template <typename T, typename Sums>
+template <typename T, int kSpanSegments, typename Sums>
 __device__ __forceinline__ void NormalizeRows(const RmsNorm& norm, uint64_t begin, uint32_t bytes, const Sums& sums) {
   using Words = RmsNormWords<T, uint4>;
+  constexpr uint32_t kNormSpanBytes = kSpanSegments * kSegmentBytes;
+  // The longest span has no registers for its weights until it has added its sums.
+  constexpr bool kLateWeights = kSpanSegments == kMaxSpanSegments;
   // Successive iterations alternate between two arrays, so that one barrier for each is enough.
   __shared__ float all_squares[2][kBlockThreads / kWarp];
   const uint32_t row_bytes = norm.width * sizeof(T);
@@ -86,20 +88,25 @@ __device__ __forceinline__ void NormalizeRows(const RmsNorm& norm, uint64_t begi
     const uint32_t offset = done + row_offset + column;
     const auto present = [&](int i) { return column + i * kSegmentBytes < row_bytes; };
     auto* const residual = reinterpret_cast<uint4*>(norm.residual + begin + offset);
+    const auto load_weight = [&](int i) {
+      return present(i) ? reinterpret_cast<const uint4*>(norm.weight + column)[i * kWarp] : uint4{};
+    };
     // Without the zeros, the compiler would reserve these registers for the whole kernel.
-    uint4 words[kSpanSegments] = {};  // These hold the sums, and then the weights.
+    uint4 words[kSpanSegments] = {};
+    uint4 weights[kSpanSegments] = {};
     uint4 residuals[kSpanSegments] = {};
     if (has_row) {
 #pragma unroll
       for (int i = 0; i < kSpanSegments; ++i) {
         words[i] = present(i) ? __ldcg(reinterpret_cast<const uint4*>(sums(offset + i * kSegmentBytes))) : uint4{};
         residuals[i] = present(i) ? __ldcg(residual + i * kWarp) : uint4{};
+        if (!kLateWeights) weights[i] = load_weight(i);
       }
       float squares[kSpanSegments];
 #pragma unroll
       for (int i = 0; i < kSpanSegments; ++i) {
         squares[i] = Words::AddResidual(words[i], residuals[i]);
-        if (present(i)) words[i] = reinterpret_cast<const uint4*>(norm.weight + column)[i * kWarp];
+        if (kLateWeights) weights[i] = load_weight(i);
         if (present(i)) residual[i * kWarp] = residuals[i];
       }
       all_squares[parity][warp] = UnrolledTreeSum<kSpanSegments>([&](int i) { return squares[i]; });
@@ -111,7 +118,7 @@ __device__ __forceinline__ void NormalizeRows(const RmsNorm& norm, uint64_t begi
 #pragma unroll
     for (int i = 0; i < kSpanSegments; ++i) {
       if (present(i))
-        Words::WriteNormed(norm, begin + offset + i * kSegmentBytes, residuals[i], words[i], factor, inverse_scale);
+        Words::WriteNormed(norm, begin + offset + i * kSegmentBytes, residuals[i], weights[i], factor, inverse_scale);
     }
   }
 }

@@ -79,7 +79,7 @@ struct SpinView {
   GpuView gpu;
   Strided sync_slots;
   Strided ll_buffers;    // See LLLayout.
-  Strided pull_buffers;  // Each rank has two buffers, which alternate between calls. See Schedule::InPullBuffers.
+  Strided pull_buffers;  // Each rank has two buffers, which alternate between calls. See Schedule::one_shot_pull.
   Strided staging;
   LLLayout ll;
   uint64_t pull_buffer_bytes;
@@ -87,8 +87,10 @@ struct SpinView {
   // The most thread blocks of a launch that must be resident together. With fewer than a call has lanes, each thread
   // block takes several in turn. Ranks need not agree on it.
   uint32_t max_thread_blocks;
-  uint32_t zero_copy_thread_blocks;  // The size of a dynamic grid whose rank stages nothing.
+  uint32_t zero_copy_thread_blocks;  // The size of SpinKernel's dynamic grid if its rank stages nothing.
   bool overlaps;                     // Whether launches use programmatic dependent launch. See launch.cuh.
+
+  YALI_PORTABLE Strided PullBuffers(uint64_t epoch) const { return pull_buffers.Plus(epoch % 2 * pull_buffer_bytes); }
 };
 
 }  // namespace yali

@@ -93,9 +93,8 @@ Status P2pExecutor::Enqueue(const P2pBatch& batch, uint32_t max_thread_blocks, c
     return Check(LaunchEagerSendRecv(view, batch.view(), waiting, stream), "launch the kernel");
   }
   if (std::min(wide, batch.lanes) <= waiting) return launch({.first = true}, waiting);
-  // The first wide grid gives way quickly, since a peer that is late usually needs the GPU for its own kernels.
+  // The first launch gives way quickly, since a peer that is late usually needs the GPU for its own kernels.
   YALI_TRY(launch({.exit = SendRecvExit::kWhenIdle, .first = true, .idle_nanoseconds = 100'000}, wide));
-  YALI_TRY(launch({.exit = SendRecvExit::kWhenMoved}, waiting));
   YALI_TRY(launch({.exit = SendRecvExit::kWhenIdle, .idle_nanoseconds = 1'000'000}, wide));
   return launch({}, narrow);
 }

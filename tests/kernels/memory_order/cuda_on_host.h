@@ -33,6 +33,7 @@
 #define gridDim (test::thread_place.blocks)
 // The arithmetic orders no memory, so only the float32 sum is compiled.
 #define VisitReduction(spec, ...) ((__VA_ARGS__)(Reduction<float, RedOp::kSum>{}))
+#define VisitFloatSum(type, op, ...) ((__VA_ARGS__)(Reduction<float, RedOp::kSum>{}))
 #define VisitNormType(type, ...) ((__VA_ARGS__)(float{}))
 
 namespace yali {

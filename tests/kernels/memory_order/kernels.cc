@@ -5,6 +5,8 @@
 
 #include "kernels/cuda/algorithms/device_counts.cu"
 #include "kernels/cuda/algorithms/eager_sendrecv.cu"
+#include "kernels/cuda/algorithms/float_sum_ring.cu"
+#include "kernels/cuda/algorithms/float_sum_two_shot.cu"
 #include "kernels/cuda/algorithms/leader.cu"
 #include "kernels/cuda/algorithms/one_shot.cu"
 #include "kernels/cuda/algorithms/rms_norm.cu"

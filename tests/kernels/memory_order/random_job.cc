@@ -39,9 +39,12 @@ class RandomJob {
 
   JobOutcome Run() {
     const bool has_host = kind_ >= JobKind::kLateRank;
-    for (int calls = has_host ? 1 : 4; calls > 0 && kind_ != JobKind::kMismatch; --calls) {
+    for (int calls = kind_ == JobKind::kAbort ? 1 + Below(2)
+                     : has_host               ? 1
+                                              : 4;
+         calls > 0 && kind_ != JobKind::kMismatch; --calls) {
       buffers_.assign(size_, {});
-      zero_copy_ = kind_ == JobKind::kAbort ? 1 : Below(3);
+      zero_copy_ = kind_ == JobKind::kAbort && Below(2) == 0 ? 1 : Below(3);
       const bool transfers = kind_ == JobKind::kSteppedTransfers || (kind_ == JobKind::kAbort && Below(2) == 0);
       const uint32_t call = transfers ? 4 : Below(comm_.time_sliced() ? 8 : 11);
       if (call < 4) AddCollective();
@@ -161,7 +164,9 @@ class RandomJob {
     const bool whole = collective <= Collective::kReduce || collective == Collective::kBroadcast;
     const size_t count = 1 + Below(whole ? 1000 : 1000 / size_) / (1 + Below(2) * Below(8));
     const int root = Below(size_);
-    const RedOp op = collective <= Collective::kReduceScatter ? RedOp::kSum : RedOp::kCopy;
+    // Every op sums here (see cuda_on_host.h), but only kSum gets the kernels for float sums.
+    const RedOp sum = Below(3) == 0 ? RedOp::kMax : RedOp::kSum;
+    const RedOp op = collective <= Collective::kReduceScatter ? sum : RedOp::kCopy;
     const Signature signature = Signature::Of(collective, count, DataType::kFloat32, op, root);
     const AlgorithmChoice choice = comm_.Select(signature);
     std::vector<Floats> inputs(size_);

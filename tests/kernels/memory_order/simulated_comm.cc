@@ -132,12 +132,7 @@ void SimulatedComm::MakeViews(bool one_gpu, bool holds_streams) {
 AlgorithmChoice SimulatedComm::Select(Signature signature) {
   Tuning tuning = tuning_;
   if (signature.collective() == Collective::kAllReduceRmsNorm) tuning.staging_bytes = kBufferBytes;
-  AlgorithmChoice choice = SelectAlgorithm(tuning, signature, size());
-  // The library takes several steps of the fused norm only for hundreds of kilobytes.
-  if (choice.kernel == Kernel::kRmsNormTwoShot && Below(2) == 0) {
-    choice.schedule = MakeSchedule(choice.plan, Protocol::kRing, 1 + Below(2), signature.row_bytes());
-  }
-  return choice;
+  return SelectAlgorithm(tuning, signature, size());
 }
 
 void SimulatedComm::Enqueue(int rank, const CollectiveOp& call) {
@@ -202,7 +197,7 @@ void SimulatedComm::Enqueue(int rank, const std::vector<P2pOp>& ops) {
     launch({.first = true});
   } else {
     launch({.exit = SendRecvExit::kWhenIdle, .first = true, .idle_nanoseconds = 100'000});
-    launch({.exit = SendRecvExit::kWhenMoved});
+    launch({.exit = SendRecvExit::kWhenIdle, .idle_nanoseconds = 100'000});
     launch({});
   }
 }

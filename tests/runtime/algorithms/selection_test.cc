@@ -61,7 +61,7 @@ TEST(TuningTest, EveryScheduleCoversItsCallAndFitsItsScratch) {
 TEST(TuningTest, EveryFusedNormTakesWholeRowsAndFitsItsScratch) {
   std::mt19937_64 random(2);
   int fused = 0;
-  for (int round = 0; round < 5000; ++round) {
+  for (int round = 0; round < 10000; ++round) {
     const int ranks = 1 + static_cast<int>(random() % (round % 2 == 0 ? 32 : kMaxOneShotGpuRanks));
     const Tuning tuning =
         ChooseTuning(*ChoosePlacement(Machine(std::string(ranks, 'a'), true)), ranks,
@@ -78,22 +78,25 @@ TEST(TuningTest, EveryFusedNormTakesWholeRowsAndFitsItsScratch) {
       ASSERT_LE(2 * signature.bytes(), tuning.one_shot_buffer_bytes);
       continue;
     }
-    ASSERT_EQ(schedule.chunk_bytes % signature.row_bytes(), 0);
-    ASSERT_GE(schedule.chunks * schedule.chunk_bytes, signature.bytes());
-    ASSERT_TRUE(schedule.chunks == schedule.lanes || schedule.protocol == Protocol::kRing);
-    ASSERT_TRUE(ranks <= kMaxOneShotGpuRanks && schedule.chunk_bytes <= 4 << 20);
-    ASSERT_LE(schedule.StagingBytes(plan), schedule.InPullBuffers() ? tuning.pull_buffer_bytes : tuning.staging_bytes);
+    // The ranks' slices cover a lane's rows, and the last lane has at least one row.
+    const uint64_t lane_rows = DivideUp(signature.rows(), schedule.lanes);
+    ASSERT_GE(ranks * schedule.chunk_bytes, lane_rows * signature.row_bytes());
+    ASSERT_LT((schedule.lanes - 1) * lane_rows, signature.rows());
+    ASSERT_TRUE(schedule.HasOneStep() && IsFloatSum(signature, ranks));
+    ASSERT_LE(schedule.StagingBytes(plan), schedule.one_shot_pull ? tuning.pull_buffer_bytes : tuning.staging_bytes);
   }
   EXPECT_GT(fused, 2000);
 }
 
-// The first 4 MiB of the scratch also hold the sync slots and half a MiB of the staging buffer.
+// The first 4 MiB of the scratch also hold the sync slots, and half a MiB of small pull buffers or of the staging
+// buffer.
 TEST(TuningTest, TheLLMemoryOfASharedGpuFitsInAnIdleCommunicator) {
   for (int ranks = 1; ranks <= kMaxGpuRanks; ++ranks) {
     const Tuning tuning =
         ChooseTuning(*ChoosePlacement(Machine(std::string(ranks, 'a'), true)), ranks, {}, kDefaultScratchBytes);
     EXPECT_LE((tuning.one_shot_buffer_bytes + tuning.AlternatingBytes(ranks)) * (ranks - 1), 3 << 20)
         << ranks << " ranks";
+    EXPECT_LE(2 * tuning.small_pull_buffer_bytes, 512 << 10);
   }
 }
 

@@ -1,5 +1,6 @@
 // Tests that a GPU communicator's scratch is small until a call needs all of it.
 #include "tests/support/child_comms.h"
+#include "tests/support/workbench.h"
 
 namespace yali {
 namespace {
@@ -63,6 +64,19 @@ TEST_P(ScratchGrowthTest, ASplitIsSmallUntilItsFirstLargeCall) {
     EXPECT_GE(ScratchBytes(child), 32 * kMiB);
     EXPECT_LE(ScratchBytes(child), 58 * kMiB);
     EXPECT_LE(ScratchBytes(world), kMostIdleBytes);
+    rank.Meet();
+  });
+}
+
+// On a shared GPU, the larger of these sums take the small pull buffers.
+TEST_P(ScratchGrowthTest, SumsOfUpTo256KiBAmongFourRanksDoNotGrowIt) {
+  Run(4, [](Rank& rank) {
+    const Comm comm = rank.Init();
+    const Workbench bench(rank, comm.get(), kMiB, {MemoryKind::kOrdinary});
+    for (const size_t count : {1000, 20'001, 40'000, 65'536, 30'000}) {
+      ASSERT_TRUE(bench.Passes(Trial{count, yaliFloat32, yaliSum, count}));
+    }
+    EXPECT_LE(ScratchBytes(comm), kMostIdleBytes);
     rank.Meet();
   });
 }
