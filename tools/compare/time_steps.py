@@ -7,6 +7,7 @@ The backend `fake` is PyTorch's own, and moves nothing. Its times are the floor,
 import argparse
 import functools
 import importlib
+import random
 import statistics
 import time
 from collections.abc import Callable
@@ -137,14 +138,20 @@ class Benchmark:
         return time.perf_counter() - start
 
     def run(self, backends: list[str], steps: int) -> None:
-        """The backends take turns, so that a change in the machine's speed affects them all alike."""
+        """The backends take turns, so that a change in the machine's speed affects them all alike.
+
+        A step's time also depends on which step ran before it, so each round has another order, the same on all ranks.
+        """
         for backend in BACKEND_MODULES.keys() & backends:
             importlib.import_module(BACKEND_MODULES[backend])
         groups = [dist.new_group(backend=backend) for backend in backends]
         for make in self.ddp, self.fsdp, self.decode:
             workloads = [make(group) for group in groups]
-            rounds = [[self.time(step) for step, _ in workloads] for _ in range(steps)]
-            medians = torch.tensor([statistics.median(times) for times in zip(*rounds[WARM_UP_STEPS:], strict=True)])
+            times: list[list[float]] = [[] for _ in workloads]
+            for seed in range(steps):
+                for index in random.Random(seed).sample(range(len(workloads)), len(workloads)):
+                    times[index].append(self.time(workloads[index][0]))
+            medians = torch.tensor([statistics.median(each[WARM_UP_STEPS:]) for each in times])
             dist.all_reduce(medians, dist.ReduceOp.MAX)
             for backend, seconds, (_, check) in zip(backends, medians.tolist(), workloads, strict=True):
                 if self.rank == 0:
