@@ -10,11 +10,13 @@ std::optional<AlgorithmChoice> TryFusedRmsNorm(const Tuning& tuning, Signature s
     return std::nullopt;
   }
   const uint64_t row_bytes = signature.row_bytes();
-  std::optional<AlgorithmChoice> one_shot = TryOneShot(tuning, signature, ranks);
-  if (one_shot && row_bytes % kOneShotSegmentBytes == 0) {
+  // The norm adds more to a two-shot than to a one-shot, which therefore stays ahead for longer than in a plain sum.
+  const Plan whole = MakePlan(signature, ranks, 1);
+  if (whole.total_bytes <= tuning.one_shot_max_bytes && whole.total_bytes / 2 <= tuning.float_sum_one_shot_max_bytes &&
+      row_bytes % kOneShotSegmentBytes == 0 && OneShotChoice(tuning, whole, 1)) {
     const auto lanes =
         static_cast<uint32_t>(CountLanes(signature.bytes(), tuning.one_shot_lane_bytes, tuning.wide_lanes));
-    return AlgorithmChoice{one_shot->plan, {Protocol::kOneShot, false, lanes, lanes, 0, 0}, Kernel::kRmsNormOneShot};
+    return AlgorithmChoice{whole, {Protocol::kOneShot, false, lanes, lanes, 0, 0}, Kernel::kRmsNormOneShot};
   }
 
   // The fused two-shot reads the peers' memory, and gives each lane all its rows at once.
