@@ -7,7 +7,7 @@ namespace yali {
 namespace {
 
 // At least this much of the staging buffer is backed from the start.
-constexpr uint64_t kFirstStagingBytes = uint64_t{512} << 10U;
+constexpr uint64_t kFirstStagingBytes = uint64_t{256} << 10U;
 // A scratch with less than this to save, such as that of one node's part of a communicator, is backed as a whole.
 constexpr uint64_t kMinLazyBytes = uint64_t{10} << 20U;
 
