@@ -13,10 +13,33 @@ namespace {
 enum class LaunchMode : uint8_t {
   kCoResident,
   kDynamicGrid,
-  kOneStep,           // A co-resident grid in which each thread block has one lane, and each lane one chunk.
-  kDynamicAllGather,  // A dynamic grid whose lanes pull.
-  kDynamicOneColumn,  // A dynamic grid whose lanes neither pull nor push, for any plan but an all-to-all's.
+  kOneStep,  // A co-resident grid in which each thread block has one lane, and each lane one chunk.
+  // Dynamic grids whose lanes do not push or pull results: for an all-gather that pulls, an all-to-all, and any other.
+  kDynamicAllGather,
+  kDynamicAllToAll,
+  kDynamicOneColumn,
 };
+
+// Returns a copy of `call`. The assignments change no value, but tell the compiler what the value is in this mode.
+template <LaunchMode kMode>
+__device__ __forceinline__ CollectiveOp Narrowed(CollectiveOp call) {
+  Plan& plan = call.plan;
+  plan.push = call.schedule.pull_results = false;
+  if (kMode == LaunchMode::kOneStep) {
+    call.schedule.protocol = Protocol::kTwoShot;
+    return call;
+  }
+  call.schedule.one_shot_pull = false;
+  call.schedule.pull = kMode == LaunchMode::kDynamicAllGather;
+  if (!call.schedule.pull) call.schedule.pulls_own_input = false;
+  if (kMode != LaunchMode::kDynamicAllToAll) plan.columns = 1;
+  if (kMode == LaunchMode::kDynamicOneColumn) return call;
+  call.op = RedOp::kCopy;
+  plan.rows = plan.ranks;
+  plan.from = call.schedule.pull ? Pattern{Pick::kRow, Pick::kFirst} : Pattern{Pick::kColumn, Pick::kRow};
+  plan.to = call.schedule.pull ? Pattern{Pick::kAll, Pick::kRow} : Pattern{Pick::kRow, Pick::kColumn};
+  return call;
+}
 
 // Only the control warp calls the next three functions.
 //
@@ -90,24 +113,14 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
   if (threadIdx.x >= kWarp) return RunDataWarps<true>(shared.queue);
   const ControlWarp control(shared.queue);
   shared.queue.spec = {call.type, call.op, shared.buffers.scalars};
-  // The assignments to this copy change no value, but tell the compiler what it is.
-  CollectiveOp known = call;
   if (mode == LaunchMode::kOneStep) {
-    known.plan.push = known.schedule.pull_results = false;
-    known.schedule.protocol = Protocol::kTwoShot;
-    RunOneStep(view, known, shared, control);
+    RunOneStep(view, Narrowed<LaunchMode::kOneStep>(call), shared, control);
   } else if (mode == LaunchMode::kDynamicAllGather) {
-    known.plan = {{Pick::kRow, Pick::kFirst}, {Pick::kAll, Pick::kRow}, view.gpu.size, 0, view.gpu.size, 1,
-                  call.plan.block_bytes,      call.plan.total_bytes};
-    known.schedule.one_shot_pull = known.schedule.pull_results = false;
-    known.schedule.pull = true;
-    known.op = RedOp::kCopy;
-    RunLanes(view, known, true, shared, control);
+    RunLanes(view, Narrowed<LaunchMode::kDynamicAllGather>(call), true, shared, control);
+  } else if (mode == LaunchMode::kDynamicAllToAll) {
+    RunLanes(view, Narrowed<LaunchMode::kDynamicAllToAll>(call), true, shared, control);
   } else if (mode == LaunchMode::kDynamicOneColumn) {
-    known.plan.push = known.schedule.pull_results = known.schedule.one_shot_pull = false;
-    known.schedule.pull = known.schedule.pulls_own_input = false;
-    known.plan.columns = 1;
-    RunLanes(view, known, true, shared, control);
+    RunLanes(view, Narrowed<LaunchMode::kDynamicOneColumn>(call), true, shared, control);
   } else {
     RunLanes(view, call, mode == LaunchMode::kDynamicGrid, shared, control);
   }
@@ -121,8 +134,8 @@ cudaError_t Launch(const SpinView& view, const CollectiveOp& call, LaunchMode mo
 
 LaunchMode DynamicModeFor(const CollectiveOp& call) {
   if (call.schedule.pull) return LaunchMode::kDynamicAllGather;
-  const bool plain = call.plan.columns == 1 && !call.plan.push && !call.schedule.pull_results;
-  return plain ? LaunchMode::kDynamicOneColumn : LaunchMode::kDynamicGrid;
+  if (call.plan.push || call.schedule.pull_results) return LaunchMode::kDynamicGrid;
+  return call.plan.columns == 1 ? LaunchMode::kDynamicOneColumn : LaunchMode::kDynamicAllToAll;
 }
 
 }  // namespace

@@ -50,9 +50,7 @@ class ControlWarp {
     }
     __device__ void Reduce(const BufferRefs& from, const BufferRefs& to, uint64_t bytes,
                            const ReduceSpec& /*spec*/) const {
-      // If the result goes only to a user buffer, nothing overwrites the sources, and the call needs neither end again.
-      const bool last_use = to.count() == 1 && !to.staged(0);
-      task = {from, to, nullptr, nullptr, bytes, last_use ? CacheHint::kStreamBoth : CacheHint::kNone};
+      task = {from, to, nullptr, nullptr, bytes, CacheHint::kNone};
     }
 
     CopyReduceTask& task;

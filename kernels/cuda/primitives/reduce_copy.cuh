@@ -15,8 +15,8 @@ struct ThreadGroup {
 };
 
 // Says which end of a task the call will not touch again. Its cache lines are evicted first, so that the staged data
-// which has yet to be read stays in L2. A copy streams the end that is a user buffer, and a reduction both or none.
-enum class CacheHint : uint8_t { kNone, kStreamSource, kStreamTarget, kStreamBoth };
+// which has yet to be read stays in L2. A copy streams the end that is a user buffer.
+enum class CacheHint : uint8_t { kNone, kStreamSource, kStreamTarget };
 
 // A task is a copy if `source` is set, and otherwise a reduction of `from`.
 struct CopyReduceTask {
@@ -94,7 +94,7 @@ __device__ __forceinline__ void CopyWords(ThreadGroup group, const CopyReduceTas
   });
 }
 
-template <bool kStream = false, int kPacks>
+template <int kPacks>
 __device__ __forceinline__ void StoreToAll(const BufferRefs& to, uint64_t at, int reach,
                                            const Pack (&results)[kPacks]) {
 #pragma unroll 1
@@ -102,13 +102,13 @@ __device__ __forceinline__ void StoreToAll(const BufferRefs& to, uint64_t at, in
     char* address = to[index] + at;
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
-      if (i * kStride<Pack> < reach) Store<kStream>(address + i * kStride<Pack>, results[i]);
+      if (i * kStride<Pack> < reach) Store(address + i * kStride<Pack>, results[i]);
     }
   }
 }
 
 // Each thread starts with loads of kPacks packs from each of kFirstSources sources in flight.
-template <typename R, int kPacks, int kFirstSources, bool kStream = false>
+template <typename R, int kPacks, int kFirstSources>
 __device__ __forceinline__ void ReducePacks(ThreadGroup group, const CopyReduceTask& task, uint64_t end,
                                             const ReduceSpec& spec) {
   const BufferRefs& from = task.from;
@@ -123,8 +123,7 @@ __device__ __forceinline__ void ReducePacks(ThreadGroup group, const CopyReduceT
         const char* address = from[present ? first + source : 0] + at;
 #pragma unroll
         for (int i = 0; i < kPacks; ++i) {
-          packs[source][i] =
-              present && i * kStride<Pack> < reach ? Load<Pack, kStream>(address + i * kStride<Pack>) : Pack{};
+          packs[source][i] = present && i * kStride<Pack> < reach ? Load<Pack>(address + i * kStride<Pack>) : Pack{};
         }
       }
 #pragma unroll
@@ -144,7 +143,7 @@ __device__ __forceinline__ void ReducePacks(ThreadGroup group, const CopyReduceT
     Pack results[kPacks];
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) results[i] = totals[i].Finish(from.count());
-    StoreToAll<kStream>(task.to, at, reach, results);
+    StoreToAll(task.to, at, reach, results);
   });
 }
 
@@ -211,8 +210,6 @@ __device__ __noinline__ void ReduceAs(ThreadGroup group, const CopyReduceTask& t
     }
   } else if (kCommon<R> && task.from.count() > 4 && packed <= group.threads * kPackBytes) {
     if constexpr (kCommon<R>) ReducePacks<R, 1, 8>(group, task, packed, spec);
-  } else if (kCommon<R> && task.hint == CacheHint::kStreamBoth) {
-    if constexpr (kCommon<R>) ReducePacks<R, 2, 4, true>(group, task, packed, spec);
   } else {
     ReducePacks<R, kSize == 1 ? 1 : 2, kSize == 1 ? 2 : 4>(group, task, packed, spec);
   }
@@ -231,7 +228,6 @@ static __device__ __noinline__ void Copy(ThreadGroup group, const CopyReduceTask
     done = task.bytes / kPackBytes * kPackBytes;
     switch (task.hint) {
       case CacheHint::kNone:
-      case CacheHint::kStreamBoth:
         CopyWords<Pack, 8>(group, task, 0, done);
         break;
       case CacheHint::kStreamSource:
