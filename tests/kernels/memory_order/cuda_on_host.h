@@ -33,10 +33,15 @@
 #define gridDim (test::thread_place.blocks)
 // The arithmetic orders no memory, so only the float32 sum is compiled.
 #define VisitReduction(spec, ...) ((__VA_ARGS__)(Reduction<float, RedOp::kSum>{}))
-#define VisitFloatSum(type, op, ...) ((__VA_ARGS__)(Reduction<float, RedOp::kSum>{}))
+#define VisitFloatSum VisitOnlyFloat32Sum
 #define VisitNormType(type, ...) ((__VA_ARGS__)(float{}))
 
 namespace yali {
+
+template <typename Visitor>
+void VisitOnlyFloat32Sum(DataType /*type*/, RedOp /*op*/, const Visitor& visit) {
+  visit(Reduction<float, RedOp::kSum>{});
+}
 
 using Where = std::source_location;
 inline test::SimulatedGpus& Gpus() { return test::SimulatedGpus::Current(); }
