@@ -22,7 +22,9 @@ class ThrottlePolicy {
 
   // Every wait is bounded, because a peer may make its call only after this thread has made a later one.
   static constexpr double kLongestSeconds = 0.05;
-  // After two slow waits for the previous call, this many all-reduces wait for themselves.
+  // After kSlowWaits slow waits in a row for the previous call, kFullWaits all-reduces wait for themselves. DDP has a
+  // slow wait or two whenever a backward pass starts ahead of the GPU.
+  static constexpr uint32_t kSlowWaits = 4;
   static constexpr uint32_t kFullWaits = 256;
 
   explicit ThrottlePolicy(int ranks) : slow_seconds_(kTimeSliceSeconds * (ranks - 1)) {}
@@ -49,9 +51,10 @@ class ThrottlePolicy {
       back_off_ = 0;
     }
     if (wait != Wait::kForPreviousCall) return;
-    const bool slow = seconds > slow_seconds_;
-    if (slow && was_slow_) full_waits_left_ = kFullWaits;
-    was_slow_ = slow;
+    slow_waits_ = seconds > slow_seconds_ ? slow_waits_ + 1 : 0;
+    if (slow_waits_ < kSlowWaits) return;
+    slow_waits_ = 0;
+    full_waits_left_ = kFullWaits;
   }
 
  private:
@@ -61,7 +64,7 @@ class ThrottlePolicy {
   uint32_t calls_to_skip_ = 0;
   uint32_t back_off_ = 0;         // How many calls will skip the wait after the next time-out.
   uint32_t full_waits_left_ = 0;  // The number of all-reduces that must still wait for themselves.
-  bool was_slow_ = false;
+  uint32_t slow_waits_ = 0;       // How many of the latest waits for the previous call were slow.
 };
 
 }  // namespace yali

@@ -25,11 +25,20 @@ TEST(ThrottlePolicyTest, OnlyAnAllReduceWaitsForThePreviousCall) {
 
 TEST(ThrottlePolicyTest, AllReducesThatLoseTimeSlicesWaitForThemselvesForAWhile) {
   ThrottlePolicy policy(4);
-  for (int call = 0; call < 2; ++call) EXPECT_EQ(ThrottledCall(policy, true, 0.008), ThrottleWait::kForPreviousCall);
+  for (uint32_t call = 0; call < ThrottlePolicy::kSlowWaits; ++call) {
+    EXPECT_EQ(ThrottledCall(policy, true, 0.008), ThrottleWait::kForPreviousCall);
+  }
   for (uint32_t call = 0; call < ThrottlePolicy::kFullWaits; ++call) {
     ASSERT_EQ(ThrottledCall(policy, true, 0.001), ThrottleWait::kForThisCall);
   }
   EXPECT_EQ(ThrottledCall(policy, true, 0.001), ThrottleWait::kForPreviousCall);
+}
+
+TEST(ThrottlePolicyTest, AFewSlowWaitsInEachBackwardPassChangeNothing) {
+  ThrottlePolicy policy(4);
+  for (int bucket = 0; bucket < 100; ++bucket) {
+    ASSERT_EQ(ThrottledCall(policy, true, bucket % 13 < 3 ? 0.01 : 0.001), ThrottleWait::kForPreviousCall);
+  }
 }
 
 TEST(ThrottlePolicyTest, FewCallsWaitIfEveryWaitTimesOut) {
