@@ -6,8 +6,7 @@
 #include <cerrno>
 #include <chrono>
 
-#include "base/log.h"
-#include "base/stall_timer.h"
+#include "base/deadline.h"
 #include "base/thread.h"
 #include "proto/peer_message.pb.h"
 
@@ -64,8 +63,7 @@ void LazySegment::AllocateOnce() {
 }
 
 Status LazySegment::SwapDescriptors(std::vector<int> ranks, const char* call) {
-  const double timeout = context_.own_info().timeout();
-  StallTimer timer(timeout);
+  const Deadline wait(0);
   double send_at = 0;
   std::unique_lock lock(mutex_);
   while (failure_.ok() && !context_.errors.Aborted()) {
@@ -73,29 +71,16 @@ Status LazySegment::SwapDescriptors(std::vector<int> ranks, const char* call) {
       return (peers_[rank].received && peers_[rank].has_ours) || context_.errors.Gone(rank);
     });
     if (ranks.empty()) break;
-    const StallTimer::State state = timer.Poll();
-    if (state == StallTimer::State::kTimedOut) {
-      return Error(Code::kTimeout, "{} timed out after {:g} s: the scratch must grow, and no answer came from {}", call,
-                   timeout, NameRanks(ranks, context_.peers))
-          .Blaming(ranks);
-    }
-    if (timer.Elapsed() >= kRecordAfterSeconds) {
+    const double waited = wait.Elapsed();
+    if (waited >= kRecordAfterSeconds) {
       const Signature pair = Signature::Between(context_.rank(), ranks[0], Collective::kTransfer, 0, DataType::kUint8);
-      context_.errors.RecordWait(WaitKind::kScratch,
-                                 Diagnosis{WaitResult::kSlow, 0, {pair}, ranks, false, timer.Elapsed()});
+      context_.errors.RecordWait(WaitKind::kScratch, Diagnosis{WaitResult::kSlow, 0, {pair}, ranks, false, waited});
     }
-    if (timer.Elapsed() >= send_at) {
+    if (waited >= send_at) {
       for (const int rank : ranks) SendOffer(rank);
-      send_at = 2 * timer.Elapsed() + kFirstResendSeconds;
+      send_at = 2 * waited + kFirstResendSeconds;
     }
-    if (state == StallTimer::State::kSlow) {
-      lock.unlock();  // Standard error may be slow, and the service thread needs the mutex.
-      Log(LogLevel::kWarn, "{}: {} has waited {:g} s for the scratch of {}", context_.errors.Label(), call,
-          timer.SlowSeconds(), NameRanks(ranks, context_.peers));
-      lock.lock();
-    } else {
-      changed_.wait_for(lock, kCheckInterval);
-    }
+    changed_.wait_for(lock, kCheckInterval);
   }
   return failure_.Within(call);
 }

@@ -45,7 +45,7 @@ class LazySegment {
   ~LazySegment();
 
   // Maps this rank's part, and the part of each rank whose RankBit is in `ranks`. Their contents are undefined. An
-  // error names `call`, and has failed the communicator.
+  // error has failed the communicator. It names `call` if some rank could not allocate or map its memory.
   Status Grow(uint32_t ranks, const char* call) {
     ranks |= RankBit(context_.rank());
     return (ranks & ~mapped_) == 0 ? Status() : MapParts(ranks & ~mapped_, call);
@@ -79,6 +79,7 @@ class LazySegment {
   // Allocates and maps this rank's part, unless that has been tried, and replies to the peers that wait for it.
   void AllocateOnce();
   // Waits until each of `ranks` has swapped descriptors with this rank or has gone, or until the communicator fails.
+  // It only records the wait. The watchdog times it, and names the cause.
   Status SwapDescriptors(std::vector<int> ranks, const char* call);
   // Returns `cause` as the reason why this rank's scratch cannot grow.
   Status BlameSelf(const Status& cause) const;

@@ -36,7 +36,7 @@ struct Roster {
 
 // A rank has at most one wait of each kind in each communicator. A set-up call is one that waits in exchanges, such as
 // an allocation or a split. kNetTransfers are the sends and receives with other nodes. kScratch is a wait for
-// peers' service threads while the scratch grows. It and kShrink time themselves, and the watchdog only follows them.
+// peers' service threads while the scratch grows. kShrink times itself, and the watchdog only follows it.
 // On the host, the program's own sends and receives are kHostTransfers, and the other two kinds are an all-to-all's
 // blocks.
 enum class WaitKind : uint32_t { kCollective, kSetUp, kTransfers, kNetTransfers, kHostTransfers, kScratch, kShrink };

@@ -46,6 +46,7 @@ std::string NameMembers(Members members, const Roster& roster) {
 
 std::string Lateness(const Members& late, const Wait& wait, const Roster& roster) {
   const std::string who = fmt::format("{} {}", NameMembers(late, roster), Has(late.size()));
+  if (wait.kind == WaitKind::kScratch) return who + " not finished allocating scratch memory";
   if (wait.peer_called && !wait.awaited.empty()) return who + " called it but stopped part-way";
   if (wait.pairwise()) return who + " not made the matching call";
   if (wait.kind == WaitKind::kSetUp || wait.number <= 1) return who + " not called it";

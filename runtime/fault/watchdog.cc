@@ -54,7 +54,7 @@ void Watchdog::Tick() {
       recent_wait_seconds_ = wait.seconds;
       recent_wait_at_ = clock_.Now();
     }
-    if (wait.kind >= WaitKind::kScratch) continue;
+    if (wait.kind == WaitKind::kShrink) continue;
     Watch& watch = watches_[{wait.comm, wait.kind}];
     watch.wait = std::move(wait);
     if (!watch.closed && watch.wait.kind == WaitKind::kSetUp) CheckOrder(watch);

@@ -13,6 +13,13 @@ namespace yali {
 
 inline Comm Own(yaliComm_t comm) { return {comm, yaliCommDestroy}; }
 
+// Collective. Returns a child that has all ranks of `parent`, in the same order.
+inline Comm SplitAll(const Comm& parent) {
+  yaliComm_t child = nullptr;
+  EXPECT_TRUE(Gave(yaliCommSplit(parent.get(), 0, 0, &child, nullptr), parent.get()));
+  return Own(child);
+}
+
 // Collective. Sets `members[i]` to the job rank of rank i of `comm`. Each rank writes 1 + its job rank into its own
 // element, and an all-reduce sums the buffers.
 inline yaliResult_t GatherMembers(Rank& rank, yaliComm_t comm, std::vector<int>& members) {

@@ -6,12 +6,13 @@
 #include <csignal>
 
 #include "proto/peer_message.pb.h"
-#include "tests/support/ranks.h"
+#include "tests/support/child_comms.h"
 
 namespace yali {
 namespace {
 
-// A window of one mapped page and a lazy segment, which takes over the service thread's callbacks of a communicator.
+// A window of one mapped page and a lazy segment. The segment's errors and waits are those of a communicator. Its
+// messages go through a child of that, whose callbacks it takes over, so the communicator's watchdog keeps working.
 class GrowingWindow {
  public:
   static constexpr uint64_t kSegmentBytes = kMiB;
@@ -27,13 +28,10 @@ class GrowingWindow {
   // Until this is called, the peers' offers are lost.
   void Listen() {
     ControlPlane::Observer observer;
-    observer.on_gone = [this](int rank, bool goodbye) {
-      context_.errors.MarkGone(rank, goodbye ? Presence::kLeft : Presence::kDied);
-    };
     observer.on_descriptors = [this](int rank, const std::string& payload, std::vector<Fd> descriptors) {
       setup::PeerMessage message;
       EXPECT_TRUE(message.ParseFromString(payload));
-      segment_->OnOffer(rank, message.segment_offer(), descriptors);
+      if (message.has_segment_offer()) segment_->OnOffer(rank, message.segment_offer(), descriptors);
     };
     observer.on_message = [deliver = observer.on_descriptors](int rank, const std::string& payload) {
       deliver(rank, payload, {});
@@ -42,13 +40,16 @@ class GrowingWindow {
   }
 
   Status Grow(uint32_t ranks) { return segment_->Grow(ranks, "a call"); }
+  yaliComm_t comm() const { return comm_.get(); }
   LazySegment& segment() { return *segment_; }
   ErrorSink& errors() { return context_.errors; }
   char& LastByteOf(int rank) { return window_.Part(rank)[window_.stride() - 1]; }
 
  private:
   Comm comm_;
-  CommContext context_ = comm_->communicator->context();
+  Comm child_ = SplitAll(comm_);
+  CommContext own_ = comm_->communicator->context();
+  CommContext context_{child_->communicator->context().control_plane, own_.control, own_.errors, own_.peers};
   Window window_;
   std::unique_ptr<LazySegment> segment_;
 };
@@ -132,7 +133,8 @@ TEST_P(LazySegmentTest, AWaitForAStoppedRankEndsAtTheTimeoutOrAnAbort) {
       if (rank.rank() != 0) return done.Await();
       const Status status = window.Grow(0b111);
       EXPECT_TRUE(aborts ? Blamed(status, Code::kAborted, {2}) : Blamed(status, Code::kTimeout, {1}));
-      EXPECT_TRUE(aborts || Failed(status, Code::kTimeout, {"a call timed out after 1 s", "rank 1 (pid"}));
+      EXPECT_TRUE(aborts ||
+                  Failed(status, Code::kTimeout, {"must grow timed out after 1 s", "rank 1 (pid", "has stopped"}));
       EXPECT_TRUE(window.errors().Aborted());
       done.Raise();
     });
@@ -142,6 +144,52 @@ TEST_P(LazySegmentTest, AWaitForAStoppedRankEndsAtTheTimeoutOrAnAbort) {
     done.Await();
     kill(job->pid(1), SIGCONT);
   }
+}
+
+// Rank 0 has stopped, rank 1 grows towards it, and each later rank waits for the one before. Any may time out first.
+TEST_P(LazySegmentTest, APipelineNamesItsStoppedHead) {
+  for (const int first : {1, 3}) {
+    const Signal ready;
+    const Signal stopped;
+    const Signal reported;
+    const auto job = Start(4, [&](Rank& rank) {
+      GrowingWindow window(rank.Init());
+      window.Listen();
+      EXPECT_TRUE(Gave(yaliCommSetTimeout(window.comm(), rank.rank() == first ? 1 : kPatience), window.comm()));
+      ready.Raise();
+      stopped.Await();
+      if (rank.rank() == 0) return reported.Await(3);
+      int value = 0;
+      const yaliResult_t result = rank.rank() == 1
+                                      ? static_cast<yaliResult_t>(window.Grow(RankBit(0)).code())
+                                      : yaliRecv(&value, 1, yaliInt32, rank.rank() - 1, window.comm(), nullptr);
+      EXPECT_EQ(result, yaliTimeout);
+      EXPECT_TRUE(Failed(window.errors().Check(), Code::kTimeout, {"timed out", "rank 0 (pid", "has stopped"}));
+      EXPECT_EQ(FailedRanks(window.comm()), std::vector{0});
+      reported.Raise();
+      reported.Await(3);
+    });
+    ready.Await(4);
+    job->Stop(0);
+    stopped.Raise();
+    reported.Await(3);
+    kill(job->pid(0), SIGCONT);
+  }
+}
+
+// Rank 1 answers the watchdog and no offer, as it would if its allocation were blocked in the CUDA driver.
+TEST_P(LazySegmentTest, ARankThatRunsButDoesNotAllocateIsNamed) {
+  Run(2, [](Rank& rank) {
+    GrowingWindow window(rank.Init());
+    if (rank.rank() == 0) {
+      window.Listen();
+      EXPECT_TRUE(Gave(yaliCommSetTimeout(window.comm(), 0.6), window.comm()));
+      const Status status = window.Grow(RankBit(1));
+      EXPECT_TRUE(Blamed(status, Code::kTimeout, {1}));
+      EXPECT_TRUE(Failed(status, Code::kTimeout, {"rank 1 (pid", "has not finished allocating scratch memory"}));
+    }
+    rank.Meet();
+  });
 }
 
 TEST_P(LazySegmentTest, ARankWithoutRoomIsNamedWhetherItCallsOrIsAsked) {

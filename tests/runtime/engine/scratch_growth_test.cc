@@ -8,12 +8,6 @@ namespace {
 constexpr size_t kLargeBytes = 8 * kMiB;
 constexpr uint64_t kMostIdleBytes = 4 * kMiB;
 
-Comm SplitAll(const Comm& parent) {
-  yaliComm_t child = nullptr;
-  EXPECT_TRUE(Gave(yaliCommSplit(parent.get(), 0, 0, &child, nullptr), parent.get()));
-  return Own(child);
-}
-
 uint64_t ScratchBytes(const Comm& comm) {
   uint64_t bytes = 0;
   EXPECT_TRUE(Gave(yaliCommMemStats(comm.get(), yaliStatSuspendableBytes, &bytes), comm.get()));
