@@ -3,10 +3,10 @@
 #ifndef YALI_RUNTIME_AGREEMENT_AGREEMENT_H_
 #define YALI_RUNTIME_AGREEMENT_AGREEMENT_H_
 
-#include <condition_variable>
 #include <functional>
 #include <mutex>
 
+#include "base/condition_variable.h"
 #include "runtime/agreement/paxos.h"
 #include "runtime/engine/comm_context.h"
 
@@ -50,7 +50,7 @@ class Agreement {
   virtual void Publish(Paxos& paxos) = 0;
 
   std::mutex mutex_;
-  std::condition_variable delivered_;
+  ConditionVariable delivered_;
   Paxos paxos_;
   bool changed_ = false;  // Whether anything has happened since the latest Step began.
 };

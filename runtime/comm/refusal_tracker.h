@@ -21,12 +21,12 @@
 #ifndef YALI_RUNTIME_COMM_REFUSAL_TRACKER_H_
 #define YALI_RUNTIME_COMM_REFUSAL_TRACKER_H_
 
-#include <condition_variable>
 #include <map>
 #include <mutex>
 #include <set>
 #include <span>
 
+#include "base/condition_variable.h"
 #include "runtime/engine/comm_context.h"
 #include "runtime/ops/p2p_batch.h"
 
@@ -101,7 +101,7 @@ class RefusalTracker {
   std::vector<Sequence> receives_;
   std::vector<PeerRefusal> peer_refusals_;
 
-  std::condition_variable replied_;
+  ConditionVariable replied_;
   uint64_t number_ = 0;                 // Of this rank's latest refusal.
   std::map<int, std::string> awaited_;  // The peers that have not replied to it, and the message for each.
   bool conflict_ = false;               // Whether one of the replies reported a conflict.

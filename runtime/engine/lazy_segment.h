@@ -19,12 +19,12 @@
 #define YALI_RUNTIME_ENGINE_LAZY_SEGMENT_H_
 
 #include <atomic>
-#include <condition_variable>
 #include <mutex>
 #include <span>
 #include <thread>
 #include <vector>
 
+#include "base/condition_variable.h"
 #include "runtime/engine/comm_context.h"
 
 namespace yali {
@@ -103,7 +103,7 @@ class LazySegment {
   std::atomic<bool> allocated_ = false;
 
   std::mutex mutex_;  // Guards all the members below.
-  std::condition_variable changed_;
+  ConditionVariable changed_;
   std::vector<Peer> peers_;
   Fd own_descriptor_;  // It is closed once every peer holds it.
   Status failure_;     // The first reason why this rank or a peer cannot grow.

@@ -16,10 +16,10 @@
 #ifndef YALI_RUNTIME_FAULT_ERROR_STATE_H_
 #define YALI_RUNTIME_FAULT_ERROR_STATE_H_
 
-#include <condition_variable>
 #include <mutex>
 #include <thread>
 
+#include "base/condition_variable.h"
 #include "runtime/fault/error_sink.h"
 #include "runtime/recorder/flight_recorder.h"
 
@@ -75,7 +75,7 @@ class ErrorState final : public ErrorSink {
   bool reported_ = false;
   bool exits_;
   bool holds_;  // Cleared when the program aborts or destroys the communicator.
-  std::condition_variable hold_ended_;
+  ConditionVariable hold_ended_;
   std::thread hold_timer_;
   std::atomic<bool> death_logged_ = false;
 };

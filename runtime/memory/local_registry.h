@@ -26,12 +26,12 @@
 #define YALI_RUNTIME_MEMORY_LOCAL_REGISTRY_H_
 
 #include <atomic>
-#include <condition_variable>
 #include <deque>
 #include <map>
 #include <mutex>
 #include <thread>
 
+#include "base/condition_variable.h"
 #include "runtime/memory/buffer_mapper.h"
 #include "runtime/memory/region_ids.h"
 
@@ -98,8 +98,8 @@ class LocalRegistry {
   std::atomic<bool> any_added_ = false;
 
   std::mutex mutex_;  // Guards everything below. No thread calls the mapper while it holds the mutex.
-  std::condition_variable work_;
-  std::condition_variable progress_;
+  ConditionVariable work_;
+  ConditionVariable progress_;
   Registrations by_address_;
   std::map<uint64_t, Registrations::iterator> by_number_;
   uint64_t count_ = 0;                                   // The number of the latest registration.

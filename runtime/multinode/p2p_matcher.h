@@ -15,11 +15,11 @@
 #ifndef YALI_RUNTIME_MULTINODE_P2P_MATCHER_H_
 #define YALI_RUNTIME_MULTINODE_P2P_MATCHER_H_
 
-#include <condition_variable>
 #include <deque>
 #include <map>
 #include <mutex>
 
+#include "base/condition_variable.h"
 #include "kernels/sync/progress_record.h"
 #include "runtime/engine/engine.h"
 
@@ -64,7 +64,7 @@ class P2pMatcher : public std::enable_shared_from_this<P2pMatcher> {
   const std::shared_ptr<ProgressRecord> record_;
   const std::function<void()> announce_ = [this] { Announce(); };
   std::mutex mutex_;
-  std::condition_variable changed_;
+  ConditionVariable changed_;
   std::map<int, Queue> queues_;
 };
 

@@ -2,11 +2,11 @@
 #ifndef YALI_RUNTIME_REQUESTS_CALLBACK_THREAD_H_
 #define YALI_RUNTIME_REQUESTS_CALLBACK_THREAD_H_
 
-#include <condition_variable>
 #include <functional>
 #include <list>
 #include <mutex>
 
+#include "base/condition_variable.h"
 #include "base/status.h"
 
 namespace yali {
@@ -33,7 +33,7 @@ class CallbackThread {
   const uint64_t process_;
   [[maybe_unused]] const CallbackThread* const inherited_;  // Keeps the parent's object reachable for leak checkers.
   std::mutex mutex_;
-  std::condition_variable submitted_;
+  ConditionVariable submitted_;
   Callbacks ready_;
   size_t expected_ = 0;  // The callbacks that have been announced and have not begun.
   bool running_ = false;

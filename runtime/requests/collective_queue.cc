@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "base/condition_variable.h"
 #include "base/settings.h"
 #include "base/thread.h"
 
@@ -43,7 +44,7 @@ class CollectiveQueue::Entry final : public RequestPart {
   CollectiveQueue& queue_;
   Body body_;
   std::mutex mutex_;
-  std::condition_variable finished_;
+  ConditionVariable finished_;
 };
 
 Result<std::shared_ptr<RequestPart>> CollectiveQueue::Start(Body body, std::shared_ptr<Request> request) {
