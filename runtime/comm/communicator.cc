@@ -36,6 +36,7 @@ Status Communicator::GatherPeers(const Exchange& exchange, int local_rank) {
     mine->comm_name = settings.comm_name;
     mine->has_tuning_file = options_.tuning_file != nullptr || !settings.tuning_file.empty();
     mine->spare_address_bytes = SpareAddressBytes();  // By now CUDA has taken its own.
+    if (local_rank == 0) WarnIfNamedGpusAreUnused(settings, *mine);
   }
   YALI_ASSIGN(peers_, GatherPeerInfo(*control_plane_, exchange, mine));
   NumberInJob(peers_);

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <set>
 
+#include "base/log.h"
 #include "ipc/memory/memory.h"
 #include "proto/init.pb.h"
 
@@ -128,6 +129,20 @@ PeerInfo QueryHostInfo(const Settings& settings) {
   info.cpu = ReadCpuLimits();
   info.cpu_name = CpuName();
   return info;
+}
+
+void WarnIfNamedGpusAreUnused(const Settings& settings, const PeerInfo& info) {
+  static std::atomic<bool> warned = false;
+  const char* variable = ProcessEnvironment()("CUDA_VISIBLE_DEVICES");
+  if (settings.device != kAutoDevice || info.device != kHostDevice || variable == nullptr) return;
+  // Any other value, such as -1 or Slurm's NoDevFiles, hides the GPUs on purpose.
+  const std::string_view list = variable;
+  const bool names_gpu = list.find_first_of("0123456789") == 0 || list.starts_with("GPU-") || list.starts_with("MIG-");
+  if (!names_gpu || warned.exchange(true)) return;
+  Log(LogLevel::kWarn,
+      "the job runs on CPUs: Yali can use none of the GPUs that --gpus or CUDA_VISIBLE_DEVICES names ({:.100}). "
+      "yali-doctor says why, and YALI_DEVICE=host turns this warning off",
+      list);
 }
 
 void NumberInJob(PeerInfos& peers) {

@@ -76,6 +76,9 @@ class PeerInfoSource {
 // Describes a rank whose buffers are in host memory.
 PeerInfo QueryHostInfo(const Settings& settings);
 
+// Warns, once in a process, if the automatic choice gave `info` the host although CUDA_VISIBLE_DEVICES names a GPU.
+void WarnIfNamedGpusAreUnused(const Settings& settings, const PeerInfo& info);
+
 // Collective. Fails on every rank if `mine` is a failure on any rank.
 Result<PeerInfos> GatherPeerInfo(Bootstrap& bootstrap, const Exchange& exchange, const Result<PeerInfo>& mine);
 

@@ -228,6 +228,19 @@ TEST(Demo, RunsOnTheHostWhereThereIsNoGpu) {
   ExpectDemo(RunProgram({"tools/demo/demo", "-n", "1", "-w", "0", "--repeats", "1"}, {kHideGpus}), /*on_host=*/true);
 }
 
+TEST(Bench, WarnsOnceIfItRunsOnCpusThoughGpusWereNamed) {
+  const auto count_warnings = [](const Words& variables) {
+    const Outcome run = RunJob(3, Bench("-b 8 -e 8 -n 1 -w 0 --repeats 1"), variables);
+    EXPECT_EQ(run.exit_code, 0) << run;
+    return std::ranges::count_if(Lines(run.err), [](const auto& line) { return Contains(line, "runs on CPUs"); });
+  };
+  EXPECT_EQ(count_warnings({"CUDA_VISIBLE_DEVICES=99"}), 1);
+  EXPECT_EQ(count_warnings({"CUDA_VISIBLE_DEVICES=GPU-ffffffff-ffff"}), 1);
+  EXPECT_EQ(count_warnings({"CUDA_VISIBLE_DEVICES=99", kOnHost}), 0);
+  EXPECT_EQ(count_warnings({"CUDA_VISIBLE_DEVICES=-1"}), 0);
+  EXPECT_EQ(count_warnings({kHideGpus}), 0);
+}
+
 TEST(Demo, RunsOnTheGpu) {
   if (!ShouldTestGpu()) GTEST_SKIP() << "no GPU";
   ExpectDemo(RunProgram({"tools/demo/demo"}), /*on_host=*/false);
