@@ -89,6 +89,12 @@ class WaitGraph {
   // A rank that is in the awaited call itself can only be held up by what that call waits for.
   void FollowRank(size_t vertex, const Member& member, const RankProgress& progress) {
     const Wait& wait = *vertices_[vertex].wait;
+    std::vector<const Member*>& causes = vertex == 0 ? verdict_.late : verdict_.idle;
+    // A rank allocates scratch on a thread of its own, so its program's waits do not explain a wait for that.
+    if (wait.kind == WaitKind::kScratch) {
+      if (ends_.insert(member.id).second) causes.push_back(&member);
+      return;
+    }
     const bool in_call = std::ranges::any_of(progress.waits, [&](const Wait& one) { return one.SameCall(wait); });
     bool waits = false;
     bool shrinks = false;
@@ -112,7 +118,7 @@ class WaitGraph {
     } else if (progress.recent_wait_seconds >= std::max(kStuckSeconds, wait.seconds / 8)) {
       verdict_.complete = false;  // The rank has only just been released, and may be on its way to the call.
     } else {
-      (vertex == 0 ? verdict_.late : verdict_.idle).push_back(&member);
+      causes.push_back(&member);
     }
   }
 

@@ -8,8 +8,6 @@ namespace {
 
 // At least this much of the staging buffer is backed from the start.
 constexpr uint64_t kFirstStagingBytes = uint64_t{256} << 10U;
-// A scratch with less than this to save, such as that of one node's part of a communicator, is backed as a whole.
-constexpr uint64_t kMinLazyBytes = uint64_t{10} << 20U;
 
 // Collective. Returns the message of the lowest rank that could not use GPU memory, or an empty string if all could.
 // Only a rank that failed knows why, so the messages are gathered and every rank records the same reason.
@@ -105,8 +103,8 @@ Status GpuScratch::MapOwn() {
 Status GpuScratch::TryGpuMemory(const Exchange& exchange, uint64_t bytes, const PeerProber& prober) {
   const uint64_t first_bytes = zeroed_bytes_ + kFirstStagingBytes;
   window_.emplace(shared_memory_, bytes);
-  YALI_TRY(
-      window_->GrowTo(context_.control_plane, exchange, first_bytes + kMinLazyBytes <= bytes ? first_bytes : bytes));
+  YALI_TRY(window_->GrowTo(context_.control_plane, exchange,
+                           first_bytes + kMinLazyScratchBytes <= bytes ? first_bytes : bytes));
   scratch_ = {window_->Part(0), window_->stride()};
   return Probe(exchange, prober);
 }

@@ -40,6 +40,7 @@ class GrowingWindow {
   }
 
   Status Grow(uint32_t ranks) { return segment_->Grow(ranks, "a call"); }
+  void SetTimeout(double seconds) const { EXPECT_TRUE(Gave(yaliCommSetTimeout(comm(), seconds), comm())); }
   yaliComm_t comm() const { return comm_.get(); }
   LazySegment& segment() { return *segment_; }
   ErrorSink& errors() { return context_.errors; }
@@ -119,10 +120,8 @@ TEST_P(LazySegmentTest, AWaitForAStoppedRankEndsAtTheTimeoutOrAnAbort) {
     const Signal stopped;
     const Signal done;
     const auto job = Start(3, [&](Rank& rank) {
-      // Only rank 0 has the short time-out, and it arrives last at the init.
-      if (rank.rank() == 0) ready.Await(2);
-      if (rank.rank() != 0) ready.Raise();
-      GrowingWindow window(rank.InitWithTimeout(rank.rank() == 0 && !aborts ? 1 : kPatience));
+      GrowingWindow window(rank.Init());
+      window.SetTimeout(rank.rank() == 0 && !aborts ? 1 : kPatience);
       window.Listen();
       ready.Raise();
       stopped.Await();
@@ -138,7 +137,7 @@ TEST_P(LazySegmentTest, AWaitForAStoppedRankEndsAtTheTimeoutOrAnAbort) {
       EXPECT_TRUE(window.errors().Aborted());
       done.Raise();
     });
-    ready.Await(5);
+    ready.Await(3);
     job->Stop(1);
     stopped.Raise();
     done.Await();
@@ -155,7 +154,7 @@ TEST_P(LazySegmentTest, APipelineNamesItsStoppedHead) {
     const auto job = Start(4, [&](Rank& rank) {
       GrowingWindow window(rank.Init());
       window.Listen();
-      EXPECT_TRUE(Gave(yaliCommSetTimeout(window.comm(), rank.rank() == first ? 1 : kPatience), window.comm()));
+      window.SetTimeout(rank.rank() == first ? 1 : kPatience);
       ready.Raise();
       stopped.Await();
       if (rank.rank() == 0) return reported.Await(3);
@@ -177,19 +176,24 @@ TEST_P(LazySegmentTest, APipelineNamesItsStoppedHead) {
   }
 }
 
-// Rank 1 answers the watchdog and no offer, as it would if its allocation were blocked in the CUDA driver.
+// Rank 1 answers the watchdog and no offer, as it would if its allocation were blocked in the CUDA driver. Its program
+// waits for rank 0, for rank 2, or for nobody, and none of that moves the blame.
 TEST_P(LazySegmentTest, ARankThatRunsButDoesNotAllocateIsNamed) {
-  Run(2, [](Rank& rank) {
-    GrowingWindow window(rank.Init());
-    if (rank.rank() == 0) {
-      window.Listen();
-      EXPECT_TRUE(Gave(yaliCommSetTimeout(window.comm(), 0.6), window.comm()));
-      const Status status = window.Grow(RankBit(1));
-      EXPECT_TRUE(Blamed(status, Code::kTimeout, {1}));
-      EXPECT_TRUE(Failed(status, Code::kTimeout, {"rank 1 (pid", "has not finished allocating scratch memory"}));
-    }
-    rank.Meet();
-  });
+  for (const int awaited : {-1, 0, 2}) {
+    Run(3, [&](Rank& rank) {
+      GrowingWindow window(rank.Init());
+      if (rank.rank() == 0) {
+        window.Listen();
+        window.SetTimeout(1);
+        const Status status = window.Grow(RankBit(1));
+        EXPECT_TRUE(Blamed(status, Code::kTimeout, {1}));
+        EXPECT_TRUE(Failed(status, Code::kTimeout, {"rank 1 (pid", "has not finished allocating scratch memory"}));
+      } else if (int value = 0; rank.rank() == 1 && awaited >= 0) {
+        EXPECT_EQ(yaliRecv(&value, 1, yaliInt32, awaited, window.comm(), nullptr), yaliTimeout);
+      }
+      rank.Meet();
+    });
+  }
 }
 
 TEST_P(LazySegmentTest, ARankWithoutRoomIsNamedWhetherItCallsOrIsAsked) {
