@@ -87,7 +87,7 @@ conda_create() (
   [[ -e $prefix/.complete ]] && exit
   say "installing from conda-forge into $prefix: ${*:2}"
   rm -rf "$prefix"
-  client=$(type -P micromamba mamba conda | head -n 1)
+  client=$(type -P micromamba mamba conda | head -n 1) || true  # `type` fails if any one of them is missing.
   if [[ -n $client ]]; then
     "$client" create --yes --quiet --override-channels --channel conda-forge --prefix "$@"
   else

@@ -34,6 +34,11 @@ fake_conda() {
   fake conda 'while [[ $1 != --prefix ]]; do shift; done; mkdir -p "$2/bin"; cp bin/real-bazel "$2/bin/bazel-real"; '"$1"
 }
 
+create_under_errexit() {
+  env PATH="$PWD/bin" YALI_CACHE="$PWD/cache" bash -euo pipefail -c \
+    'source "$0"; conda_create "$YALI_CACHE/$1" gcc; echo created' "$root/tools/build/setup.sh" "$1"
+}
+
 test_is_silent_when_all_is_there() {
   machine
   cp bin/real-bazel bin/bazel
@@ -122,6 +127,15 @@ test_begins_an_interrupted_install_again() {
   expect 1 'Bazel 7 is missing' wrapper info
   fake_conda :
   expect 0 'installing from conda-forge.*ran ' wrapper info
+}
+
+# tools/build-wheel calls conda_create outside a condition, where any command that fails would end the script.
+test_creates_an_environment_under_errexit_with_one_conda_client_or_none() {
+  machine
+  fake python3 'if [[ $1 == - ]]; then mkdir -p "$2"; fi'
+  expect 0 'installing py-rattler.*created$' create_under_errexit first
+  fake_conda :
+  expect 0 'into [^ ]*/second: gcc.created$' create_under_errexit second
 }
 
 run_cases
