@@ -13,10 +13,10 @@ namespace yali {
 
 inline Comm Own(yaliComm_t comm) { return {comm, yaliCommDestroy}; }
 
-// Collective. Returns a child that has all ranks of `parent`, in the same order.
-inline Comm SplitAll(const Comm& parent) {
-  yaliComm_t child = nullptr;
-  EXPECT_TRUE(Gave(yaliCommSplit(parent.get(), 0, 0, &child, nullptr), parent.get()));
+// Collective. Splits `parent`, and expects that to succeed.
+inline Comm SplitOff(const Comm& parent, int color, int key = 0, const yaliConfig* config = nullptr) {
+  yaliComm_t child = parent.get();
+  EXPECT_TRUE(Gave(yaliCommSplit(parent.get(), color, key, &child, config), parent.get()));
   return Own(child);
 }
 

@@ -7,6 +7,7 @@
 
 #include "proto/peer_message.pb.h"
 #include "tests/support/child_comms.h"
+#include "tests/support/stopped_rank_zero.h"
 
 namespace yali {
 namespace {
@@ -48,7 +49,7 @@ class GrowingWindow {
 
  private:
   Comm comm_;
-  Comm child_ = SplitAll(comm_);
+  Comm child_ = SplitOff(comm_, 0);
   CommContext own_ = comm_->communicator->context();
   CommContext context_{child_->communicator->context().control_plane, own_.control, own_.errors, own_.peers};
   Window window_;
@@ -148,16 +149,12 @@ TEST_P(LazySegmentTest, AWaitForAStoppedRankEndsAtTheTimeoutOrAnAbort) {
 // Rank 0 has stopped, rank 1 grows towards it, and each later rank waits for the one before. Any may time out first.
 TEST_P(LazySegmentTest, APipelineNamesItsStoppedHead) {
   for (const int first : {1, 3}) {
-    const Signal ready;
-    const Signal stopped;
-    const Signal reported;
-    const auto job = Start(4, [&](Rank& rank) {
+    const StoppedRankZero zero;
+    zero.Drive(Start(4, [&](Rank& rank) {
       GrowingWindow window(rank.Init());
       window.Listen();
       window.SetTimeout(rank.rank() == first ? 1 : kPatience);
-      ready.Raise();
-      stopped.Await();
-      if (rank.rank() == 0) return reported.Await(3);
+      if (zero.Freeze(rank)) return;
       int value = 0;
       const yaliResult_t result = rank.rank() == 1
                                       ? static_cast<yaliResult_t>(window.Grow(RankBit(0)).code())
@@ -165,14 +162,8 @@ TEST_P(LazySegmentTest, APipelineNamesItsStoppedHead) {
       EXPECT_EQ(result, yaliTimeout);
       EXPECT_TRUE(Failed(window.errors().Check(), Code::kTimeout, {"timed out", "rank 0 (pid", "has stopped"}));
       EXPECT_EQ(FailedRanks(window.comm()), std::vector{0});
-      reported.Raise();
-      reported.Await(3);
-    });
-    ready.Await(4);
-    job->Stop(0);
-    stopped.Raise();
-    reported.Await(3);
-    kill(job->pid(0), SIGCONT);
+      zero.Report();
+    }));
   }
 }
 

@@ -46,7 +46,7 @@ TEST_P(ScratchGrowthTest, ASplitIsSmallUntilItsFirstLargeCall) {
     rank.Meet();
     const size_t free_before = Rank::FreeBytes();
     rank.Meet();
-    const Comm child = SplitAll(world);
+    const Comm child = SplitOff(world, 0);
     rank.Meet();
     // Each of the two ranks also has 2 MiB of kernel state, and the driver may need some memory of its own.
     EXPECT_LE(free_before - Rank::FreeBytes(), 2 * (kMostIdleBytes + 4 * kMiB));

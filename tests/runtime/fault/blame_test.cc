@@ -5,6 +5,7 @@
 
 #include "tests/support/child_comms.h"
 #include "tests/support/multinode.h"
+#include "tests/support/stopped_rank_zero.h"
 
 namespace yali {
 namespace {
@@ -16,9 +17,7 @@ Comm InitImpatient(const Rank& rank) { return rank.InitWithTimeout(rank.gpu() ? 
 Comm SplitNamed(const Comm& parent, int color, int key, const char* name) {
   yaliConfig config = YALI_CONFIG_INITIALIZER;
   config.name = name;
-  yaliComm_t child = nullptr;
-  EXPECT_TRUE(Gave(yaliCommSplit(parent.get(), color, key, &child, &config), parent.get()));
-  return Own(child);
+  return SplitOff(parent, color, key, &config);
 }
 
 yaliResult_t Barrier(const Rank& rank, const Comm& comm) {
@@ -28,34 +27,6 @@ yaliResult_t Barrier(const Rank& rank, const Comm& comm) {
 yaliResult_t Receive(const Rank& rank, const Comm& comm, char* buffer, int peer) {
   return rank.Outcome(yaliRecv(buffer, 1, yaliInt32, peer, comm.get(), rank.stream()), comm.get());
 }
-
-// Stops rank 0 of four from Freeze until the other three have reported.
-class StoppedRankZero {
- public:
-  // Every rank calls it. It returns true on rank 0, once that has been resumed.
-  bool Freeze(const Rank& rank) const {
-    ready_.Raise();
-    stopped_.Await();
-    if (rank.rank() == 0) reported_.Await(3);
-    return rank.rank() == 0;
-  }
-  void Report() const {
-    reported_.Raise();
-    reported_.Await(3);
-  }
-  void Drive(const std::unique_ptr<Job>& job) const {
-    ready_.Await(4);
-    job->Stop(0);
-    stopped_.Raise();
-    reported_.Await(3);
-    kill(job->pid(0), SIGCONT);
-  }
-
- private:
-  Signal ready_;
-  Signal stopped_;
-  Signal reported_;
-};
 
 // The last rank begins to wait first, and so times out first.
 void CheckPipeline(const Starter& start) {

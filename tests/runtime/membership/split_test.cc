@@ -10,12 +10,6 @@
 namespace yali {
 namespace {
 
-Comm SplitOff(const Comm& parent, int color, int key = 0, const yaliConfig* config = nullptr) {
-  yaliComm_t child = parent.get();
-  EXPECT_TRUE(Gave(yaliCommSplit(parent.get(), color, key, &child, config), parent.get()));
-  return Own(child);
-}
-
 class SplitTest : public RanksTest {};
 YALI_TEST_IN(SplitTest, Where::kHost, Where::kHostThreads, Where::kGpu);
 
