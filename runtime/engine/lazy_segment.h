@@ -44,8 +44,8 @@ class LazySegment {
   LazySegment& operator=(const LazySegment&) = delete;
   ~LazySegment();
 
-  // Maps this rank's part, and the part of each rank whose RankBit is in `ranks`. Their contents are undefined. An
-  // error has failed the communicator. It names `call` if some rank could not allocate or map its memory.
+  // Maps this rank's part, and the part of each rank whose RankBit is in `ranks`. Their contents are undefined. If
+  // this returns an error, the communicator has failed. An error from allocating or mapping memory names `call`.
   Status Grow(uint32_t ranks, const char* call) {
     ranks |= RankBit(context_.rank());
     return (ranks & ~mapped_) == 0 ? Status() : MapParts(ranks & ~mapped_, call);

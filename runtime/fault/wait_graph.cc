@@ -90,7 +90,7 @@ class WaitGraph {
   void FollowRank(size_t vertex, const Member& member, const RankProgress& progress) {
     const Wait& wait = *vertices_[vertex].wait;
     std::vector<const Member*>& causes = vertex == 0 ? verdict_.late : verdict_.idle;
-    // A rank allocates scratch on a thread of its own, so its program's waits do not explain a wait for that.
+    // A background thread allocates the scratch, so the rank is the cause even if its program waits for another rank.
     if (wait.kind == WaitKind::kScratch) {
       if (ends_.insert(member.id).second) causes.push_back(&member);
       return;

@@ -82,12 +82,13 @@ Status MultiNodeComm::Start(const Exchange& exchange) {
   YALI_TRY(LoadTransport(exchange));
 
   // The NodeComm's calls are mostly zero-copy on the engine's scratch, so it needs little scratch of its own. That
-  // scratch must never grow, because a wait for it would not see this communicator fail while streams are held.
-  constexpr uint64_t kNodeDivisor = 6;
-  static_assert(kDefaultScratchBytes / kNodeDivisor < kMinLazyScratchBytes);
+  // scratch must be allocated in full at init. A LazySegment waits on the NodeComm's abort flag, which stays clear for
+  // as long as a failure of this communicator holds the streams.
+  constexpr uint64_t kNodeScratchDivisor = 6;
+  static_assert(kDefaultScratchBytes / kNodeScratchDivisor < kMinLazyScratchBytes);
   const uint64_t total = HasFlag(kBufferSends) ? ScratchBesideFifos(nodes_.max_local_size(), options_.ScratchBytes())
                                                : options_.ScratchBytes();
-  const uint64_t node_scratch = std::max(total / kNodeDivisor, std::min<uint64_t>(total, 3 << 20));
+  const uint64_t node_scratch = std::max(total / kNodeScratchDivisor, std::min<uint64_t>(total, 3 << 20));
   const auto agree = [&](const Status& mine) { return AgreeAcrossNodes(exchange, ToJobRanks(mine, node_ranks_)); };
   YALI_TRY(agree(StartNodeComm(std::move(node_control_plane), node_scratch, exchange.deadline)));
   YALI_TRY(agree(StartEngine(total - node_scratch)));

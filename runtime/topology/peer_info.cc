@@ -135,8 +135,8 @@ void WarnIfNamedGpusAreUnused(const Settings& settings, const PeerInfo& info) {
   static std::atomic<bool> warned = false;
   const char* variable = ProcessEnvironment()("CUDA_VISIBLE_DEVICES");
   if (settings.device != kAutoDevice || info.device != kHostDevice || variable == nullptr) return;
-  // Any other value, such as -1 or Slurm's NoDevFiles, hides the GPUs on purpose.
   const std::string_view list = variable;
+  // A value that starts with neither an ordinal nor a UUID, such as -1 or Slurm's NoDevFiles, hides GPUs on purpose.
   const bool names_gpu = list.find_first_of("0123456789") == 0 || list.starts_with("GPU-") || list.starts_with("MIG-");
   if (!names_gpu || warned.exchange(true)) return;
   Log(LogLevel::kWarn,

@@ -76,7 +76,8 @@ class PeerInfoSource {
 // Describes a rank whose buffers are in host memory.
 PeerInfo QueryHostInfo(const Settings& settings);
 
-// Warns, once in a process, if the automatic choice gave `info` the host although CUDA_VISIBLE_DEVICES names a GPU.
+// Warns if YALI_DEVICE=auto has fallen back to the host although CUDA_VISIBLE_DEVICES names a GPU. A process warns only
+// once.
 void WarnIfNamedGpusAreUnused(const Settings& settings, const PeerInfo& info);
 
 // Collective. Fails on every rank if `mine` is a failure on any rank.

@@ -16,7 +16,7 @@ constexpr uint64_t kGpuCacheLine = 128;
 constexpr uint64_t kDefaultScratchBytes = uint64_t{58} << 20U;
 // Programs make dozens of splits, so one whose scratch cannot grow at first need gets only this much.
 constexpr uint64_t kSmallScratchBytes = uint64_t{6} << 20U;
-// A GPU's scratch grows at first need only if that saves at least this much.
+// A GPU's scratch is allocated lazily only if that saves at least this much. Otherwise init allocates all of it.
 constexpr uint64_t kMinLazyScratchBytes = uint64_t{10} << 20U;
 
 // The largest send that YALI_BUFFER_SENDS buffers.

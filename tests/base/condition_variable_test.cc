@@ -12,7 +12,7 @@ namespace {
 
 using Seconds = ConditionVariable::Seconds;
 
-// A wait that compared its end with the system's clock, which is decades ahead, would return at once.
+// The system's clock is decades ahead of the monotonic one, so a wait that mixed the two would return at once.
 TEST(ConditionVariableTest, AWaitThatNobodyEndsLastsItsLimit) {
   ConditionVariable condition;
   std::mutex mutex;

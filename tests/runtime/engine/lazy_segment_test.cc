@@ -12,8 +12,8 @@
 namespace yali {
 namespace {
 
-// A window of one mapped page and a lazy segment. The segment's errors and waits are those of a communicator. Its
-// messages go through a child of that, whose callbacks it takes over, so the communicator's watchdog keeps working.
+// A window of one mapped page and a lazy segment. The segment reports its errors and waits to a communicator. It sends
+// its messages over a child communicator and replaces the child's callbacks, so the parent's watchdog keeps working.
 class GrowingWindow {
  public:
   static constexpr uint64_t kSegmentBytes = kMiB;
@@ -146,7 +146,8 @@ TEST_P(LazySegmentTest, AWaitForAStoppedRankEndsAtTheTimeoutOrAnAbort) {
   }
 }
 
-// Rank 0 has stopped, rank 1 grows towards it, and each later rank waits for the one before. Any may time out first.
+// Rank 0 has stopped, and rank 1 waits for its scratch. Each later rank waits to receive from the one before. The error
+// must be the same whether rank 1 or rank 3 times out first.
 TEST_P(LazySegmentTest, APipelineNamesItsStoppedHead) {
   for (const int first : {1, 3}) {
     const StoppedRankZero zero;
@@ -167,8 +168,8 @@ TEST_P(LazySegmentTest, APipelineNamesItsStoppedHead) {
   }
 }
 
-// Rank 1 answers the watchdog and no offer, as it would if its allocation were blocked in the CUDA driver. Its program
-// waits for rank 0, for rank 2, or for nobody, and none of that moves the blame.
+// Rank 1 answers the watchdog but ignores offers, as it would if its allocation were blocked in the CUDA driver. It
+// must be blamed whether its program waits for rank 0, for rank 2, or for nobody.
 TEST_P(LazySegmentTest, ARankThatRunsButDoesNotAllocateIsNamed) {
   for (const int awaited : {-1, 0, 2}) {
     Run(3, [&](Rank& rank) {
