@@ -25,7 +25,9 @@ void TryEveryNormShape(Rank& rank) {
                                     {yaliFloat16, 2880},
                                     {yaliFloat32, 1001},
                                     {yaliBfloat16, 16384},
-                                    {yaliFloat32, 16384}}) {
+                                    {yaliFloat32, 16384},
+                                    {yaliFloat16, 8192},
+                                    {yaliFloat32, 5124}}) {
     for (const size_t rows : {0, 1, 4, 29, 60, 130, 1500}) {
       if (3 * rows * width * tools::kElementTypes[type].bytes > most_bytes || (kSanitized && width > 4096)) continue;
       const yaliRedOp_t op = ++seed % 2 == 0 ? yaliSum : yaliTreeSum;

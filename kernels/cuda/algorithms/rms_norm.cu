@@ -1,4 +1,6 @@
 // The kernels that run the residual add and the RMSNorm alone, after an all-reduce that did not include them.
+#include <limits>
+
 #include "kernels/cuda/algorithms/rms_norm.h"
 #include "kernels/cuda/primitives/launch.cuh"
 #include "kernels/cuda/primitives/rms_norm.cuh"
@@ -7,23 +9,58 @@ namespace yali {
 namespace {
 
 constexpr uint64_t kMaxNormBlocks = 1024;
-constexpr uint64_t kMaxRowBlocks = 1 << 20;
-// The thread blocks of a launch that overlaps wait on the GPU, so they should be few.
-constexpr uint64_t kMaxOverlappingRows = 256;
+constexpr uint64_t kMaxGridBlocks = std::numeric_limits<int32_t>::max();
+constexpr unsigned kMaxRowThreads = kWarp * kWarp;
+// A thread block then has no more registers than one that spins, so it fits in the room that the GridBudget leaves.
+constexpr int kRowThreadRegisters = 32;
+constexpr uint32_t kMaxOneWordRowBytes = kMaxRowThreads * sizeof(uint4);
+static_assert(2 * kMaxOneWordRowBytes == kMaxFusedRowBytes);
+// The thread blocks of a launch that overlaps wait on the GPU, and keep other streams' kernels out. So the norm
+// overlaps only an all-reduce that ends soon.
+constexpr uint64_t kMaxOverlappingBytes = 8 << 20;
 
-// A thread block takes one row at a time.
-template <typename T>
-__global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
-    AlignedNormKernel(const __grid_constant__ RmsNorm norm) {
+// A thread block takes one row, and a warp kSegments consecutive segments of it. It does not use
+// NormalizeRows, whose loop over rows does not fit in kRowThreadRegisters.
+template <typename T, int kSegments>
+__global__ void __maxnreg__(kRowThreadRegisters) AlignedNormKernel(const __grid_constant__ RmsNorm norm) {
+  using Words = RmsNormWords<T, uint4>;
+  __shared__ float warp_squares[kWarp];
   const uint32_t row_bytes = norm.width * sizeof(T);
+  const uint32_t warp = threadIdx.x / kWarp;
+  const uint32_t thread = threadIdx.x % kWarp;
+  const uint32_t column = warp * kSegments * kSegmentBytes + thread * uint32_t{sizeof(uint4)};
+  const uint64_t at = uint64_t{blockIdx.x} * row_bytes + column;
+  const auto present = [&](int i) { return column + i * kSegmentBytes < row_bytes; };
+  uint4 sums[kSegments] = {};
+  uint4 residuals[kSegments] = {};
+  uint4 weights[kSegments] = {};
   AwaitPreviousKernel();
-#pragma unroll 1
-  for (uint64_t row = blockIdx.x; row < norm.rows; row += gridDim.x) {
-    const uint64_t begin = row * row_bytes;
-    NormalizeRows<T, kMaxSpanSegments>(norm, begin, row_bytes,
-                                       [&](uint32_t offset) { return norm.x + begin + offset; });
-    __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kSegments; ++i) {
+    if (!present(i)) continue;
+    sums[i] = __ldcg(reinterpret_cast<const uint4*>(norm.x + at) + i * kWarp);
+    residuals[i] = __ldcg(reinterpret_cast<const uint4*>(norm.residual + at) + i * kWarp);
+    weights[i] = reinterpret_cast<const uint4*>(norm.weight + column)[i * kWarp];
   }
+  float squares[kSegments];
+#pragma unroll
+  for (int i = 0; i < kSegments; ++i) {
+    squares[i] = Words::AddResidual(sums[i], residuals[i]);
+    if (present(i)) reinterpret_cast<uint4*>(norm.residual + at)[i * kWarp] = residuals[i];
+  }
+  warp_squares[warp] = UnrolledTreeSum<kSegments>([&](int i) { return squares[i]; });
+  __syncthreads();
+  const float factor = NormFactor(norm, TreeSumOverWarp(thread < blockDim.x / kWarp ? warp_squares[thread] : 0.0F));
+  const float inverse_scale = InverseScale(norm);
+#pragma unroll
+  for (int i = 0; i < kSegments; ++i) {
+    if (present(i)) Words::WriteNormed(norm, at + i * kSegmentBytes, residuals[i], weights[i], factor, inverse_scale);
+  }
+}
+
+auto AlignedNormKernelFor(DataType type, uint32_t segments) {
+  return ForNormType(type,
+                     [&]<typename T>(T) { return segments == 1 ? AlignedNormKernel<T, 1> : AlignedNormKernel<T, 2>; });
 }
 
 // A thread takes one element at a time, and the thread block a run of kBlockThreads elements.
@@ -60,19 +97,23 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
 }  // namespace
 
 cudaError_t LoadRmsNormKernels() {
-  return LoadKernels(nullptr, AlignedNormKernel<float>, AlignedNormKernel<Float16>, AlignedNormKernel<Bfloat16>,
-                     AnyNormKernel);
+  for (const DataType type : {DataType::kFloat32, DataType::kFloat16, DataType::kBfloat16}) {
+    const cudaError_t error = LoadKernels(nullptr, AlignedNormKernelFor(type, 1), AlignedNormKernelFor(type, 2));
+    if (error != cudaSuccess) return error;
+  }
+  return LoadKernels(nullptr, AnyNormKernel);
 }
 
 cudaError_t LaunchRmsNorm(const RmsNorm& norm, cudaStream_t stream, bool overlaps) {
-  if (!CanFuseRows(norm.row_bytes()) || !IsAligned(norm)) {
+  if (!CanFuseRows(norm.row_bytes()) || !IsAligned(norm) || norm.rows > kMaxGridBlocks) {
     return LaunchKernel(AnyNormKernel, {static_cast<unsigned>(Least(norm.rows, kMaxNormBlocks)), kBlockThreads, stream},
                         norm);
   }
-  const Grid grid{static_cast<unsigned>(Least(norm.rows, kMaxRowBlocks)),
-                  static_cast<unsigned>(DivideUp(norm.row_bytes(), kMaxSpanSegments * kSegmentBytes) * kWarp), stream,
-                  overlaps && norm.rows <= kMaxOverlappingRows};
-  return LaunchKernel(ForNormType(norm.type, []<typename T>(T) { return AlignedNormKernel<T>; }), grid, norm);
+  const uint32_t segments = norm.row_bytes() <= kMaxOneWordRowBytes ? 1 : 2;
+  const Grid grid{static_cast<unsigned>(norm.rows),
+                  static_cast<unsigned>(DivideUp(norm.row_bytes(), segments * kSegmentBytes) * kWarp), stream,
+                  overlaps && norm.rows * norm.row_bytes() <= kMaxOverlappingBytes};
+  return LaunchKernel(AlignedNormKernelFor(norm.type, segments), grid, norm);
 }
 
 }  // namespace yali

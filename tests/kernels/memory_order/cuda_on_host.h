@@ -20,11 +20,13 @@
 #undef __forceinline__
 #undef __grid_constant__
 #undef __launch_bounds__
+#undef __maxnreg__
 #define __shared__ thread_local
 #define __forceinline__ inline
 #define __noinline__
 #define __grid_constant__
 #define __launch_bounds__(...)
+#define __maxnreg__(...)
 #define __builtin_assume(condition)
 #define __CUDA_ARCH__ 900
 #define threadIdx (test::thread_place.thread)
