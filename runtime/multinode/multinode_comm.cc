@@ -82,8 +82,8 @@ Status MultiNodeComm::Start(const Exchange& exchange) {
   YALI_TRY(LoadTransport(exchange));
 
   // The NodeComm's calls are mostly zero-copy on the engine's scratch, so it needs little scratch of its own. That
-  // scratch must be allocated in full at init. A LazySegment waits on the NodeComm's abort flag, which stays clear for
-  // as long as a failure of this communicator holds the streams.
+  // scratch must be allocated in full at init, because a later allocation could hang. It would wait for the NodeComm's
+  // abort flag, which is not set while a failure of this communicator holds the streams.
   constexpr uint64_t kNodeScratchDivisor = 6;
   static_assert(kDefaultScratchBytes / kNodeScratchDivisor < kMinLazyScratchBytes);
   const uint64_t total = HasFlag(kBufferSends) ? ScratchBesideFifos(nodes_.max_local_size(), options_.ScratchBytes())

@@ -59,7 +59,7 @@ Tuning ForSharedGpu(uint64_t ranks, const Placement& placement) {
           .dynamic_grid_lanes = dynamic_grid_lanes,
           .wide_lanes = wide_lanes,
           .zero_copy_thread_blocks = 2 * dynamic_grid_lanes,
-          // Above these sizes, an all-reduce and a norm kernel are at least as fast on 2, 4 and 8 ranks.
+          // Measured on 2, 4 and 8 ranks: fusing a larger call gains nothing.
           .fused_norm_max_bytes = ranks <= 4 ? kMiB / ranks : 4 * kMiB};
 }
 

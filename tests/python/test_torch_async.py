@@ -54,7 +54,7 @@ def test_the_tensor_of_a_dropped_call_is_not_reused(torch_job):
 
     def body(rank):
         x = torch.full((1_000_000,), 7 - 7 * rank)
-        # CUDA loads a kernel at its first launch, and waits for the pending send to do so.
+        # Load the sum's kernel now. CUDA's lazy loading would otherwise wait for the pending send.
         x.sum().item()
         if rank == 0:
             dist.isend(x, 1)

@@ -1,4 +1,4 @@
-// A helper for the tests of whom an error names while a rank is stopped.
+// Stops a rank with SIGSTOP, for tests that check which rank a time-out blames.
 #ifndef YALI_TESTS_SUPPORT_STOPPED_RANK_ZERO_H_
 #define YALI_TESTS_SUPPORT_STOPPED_RANK_ZERO_H_
 
@@ -8,11 +8,11 @@
 
 namespace yali {
 
-// Stops rank 0 of four from Freeze until the other three have reported.
+// Keeps rank 0 of a job of four ranks stopped until the other three have called Report.
 class StoppedRankZero {
  public:
-  // Every rank calls it. It returns true on rank 0, once that has been resumed.
-  bool Freeze(const Rank& rank) const {
+  // Every rank calls this. The other ranks get false once rank 0 has stopped, and rank 0 gets true once it has resumed.
+  bool AwaitStop(const Rank& rank) const {
     ready_.Raise();
     stopped_.Await();
     if (rank.rank() == 0) reported_.Await(3);
@@ -22,7 +22,8 @@ class StoppedRankZero {
     reported_.Raise();
     reported_.Await(3);
   }
-  void Drive(const std::unique_ptr<Job>& job) const {
+  // The test's own process calls this, after it has started the job.
+  void StopAndResume(const std::unique_ptr<Job>& job) const {
     ready_.Await(4);
     job->Stop(0);
     stopped_.Raise();

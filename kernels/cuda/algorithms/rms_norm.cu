@@ -8,19 +8,21 @@
 namespace yali {
 namespace {
 
-constexpr uint64_t kMaxNormBlocks = 1024;
-constexpr uint64_t kMaxGridBlocks = std::numeric_limits<int32_t>::max();
+constexpr uint64_t kMaxAnyNormBlocks = 1024;
+constexpr uint64_t kMaxGridDimX = std::numeric_limits<int32_t>::max();
+// One warp adds up the sums of all the warps, so a thread block has at most kWarp of them.
 constexpr unsigned kMaxRowThreads = kWarp * kWarp;
-// A thread block then has no more registers than one that spins, so it fits in the room that the GridBudget leaves.
+// With this many registers a thread, the largest thread block needs no more than a spinning kernel's block does. So it
+// always fits in the part of the GPU that GridBudget keeps free.
 constexpr int kRowThreadRegisters = 32;
 constexpr uint32_t kMaxOneWordRowBytes = kMaxRowThreads * sizeof(uint4);
 static_assert(2 * kMaxOneWordRowBytes == kMaxFusedRowBytes);
-// The thread blocks of a launch that overlaps wait on the GPU, and keep other streams' kernels out. So the norm
-// overlaps only an all-reduce that ends soon.
+// With programmatic dependent launch, the norm's thread blocks occupy multiprocessors until the all-reduce ends, which
+// delays the kernels of other streams. So only calls of up to this size use it.
 constexpr uint64_t kMaxOverlappingBytes = 8 << 20;
 
-// A thread block takes one row, and a warp kSegments consecutive segments of it. It does not use
-// NormalizeRows, whose loop over rows does not fit in kRowThreadRegisters.
+// Each thread block normalises one row, and each of its warps takes kSegments consecutive segments of that row. The
+// kernel does not call NormalizeRows, whose loop over rows needs more than kRowThreadRegisters registers.
 template <typename T, int kSegments>
 __global__ void __maxnreg__(kRowThreadRegisters) AlignedNormKernel(const __grid_constant__ RmsNorm norm) {
   using Words = RmsNormWords<T, uint4>;
@@ -105,9 +107,9 @@ cudaError_t LoadRmsNormKernels() {
 }
 
 cudaError_t LaunchRmsNorm(const RmsNorm& norm, cudaStream_t stream, bool overlaps) {
-  if (!CanFuseRows(norm.row_bytes()) || !IsAligned(norm) || norm.rows > kMaxGridBlocks) {
-    return LaunchKernel(AnyNormKernel, {static_cast<unsigned>(Least(norm.rows, kMaxNormBlocks)), kBlockThreads, stream},
-                        norm);
+  if (!CanFuseRows(norm.row_bytes()) || !IsAligned(norm) || norm.rows > kMaxGridDimX) {
+    return LaunchKernel(AnyNormKernel,
+                        {static_cast<unsigned>(Least(norm.rows, kMaxAnyNormBlocks)), kBlockThreads, stream}, norm);
   }
   const uint32_t segments = norm.row_bytes() <= kMaxOneWordRowBytes ? 1 : 2;
   const Grid grid{static_cast<unsigned>(norm.rows),

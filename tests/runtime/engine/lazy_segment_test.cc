@@ -151,11 +151,11 @@ TEST_P(LazySegmentTest, AWaitForAStoppedRankEndsAtTheTimeoutOrAnAbort) {
 TEST_P(LazySegmentTest, APipelineNamesItsStoppedHead) {
   for (const int first : {1, 3}) {
     const StoppedRankZero zero;
-    zero.Drive(Start(4, [&](Rank& rank) {
+    zero.StopAndResume(Start(4, [&](Rank& rank) {
       GrowingWindow window(rank.Init());
       window.Listen();
       window.SetTimeout(rank.rank() == first ? 1 : kPatience);
-      if (zero.Freeze(rank)) return;
+      if (zero.AwaitStop(rank)) return;
       int value = 0;
       const yaliResult_t result = rank.rank() == 1
                                       ? static_cast<yaliResult_t>(window.Grow(RankBit(0)).code())

@@ -31,10 +31,10 @@ yaliResult_t Receive(const Rank& rank, const Comm& comm, char* buffer, int peer)
 // The last rank begins to wait first, and so times out first.
 void CheckPipeline(const Starter& start) {
   const StoppedRankZero zero;
-  zero.Drive(start([&](Rank& rank) {
+  zero.StopAndResume(start([&](Rank& rank) {
     const Comm comm = InitImpatient(rank);
     char* buffer = rank.Allocate(MemoryKind::kOrdinary, 4);
-    if (zero.Freeze(rank)) return;
+    if (zero.AwaitStop(rank)) return;
     Sleep(0.05 * (3 - rank.rank()));
     EXPECT_TRUE(Gave(Receive(rank, comm, buffer, rank.rank() - 1), comm.get(), yaliTimeout,
                      {"timed out", "rank 0 (pid", "has stopped"}));
@@ -45,10 +45,10 @@ void CheckPipeline(const Starter& start) {
 
 void CheckSubgroup(const Starter& start) {
   const StoppedRankZero zero;
-  zero.Drive(start([&](Rank& rank) {
+  zero.StopAndResume(start([&](Rank& rank) {
     const Comm world = InitImpatient(rank);
     const Comm group = SplitNamed(world, rank.rank() == 3 ? 1 : 0, -rank.rank(), "tp");
-    if (zero.Freeze(rank)) return;
+    if (zero.AwaitStop(rank)) return;
     if (rank.rank() != 3) {
       Sleep(0.05);
       EXPECT_TRUE(Gave(Barrier(rank, group), group.get(), yaliTimeout,
